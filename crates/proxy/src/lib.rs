@@ -1,0 +1,1 @@
+//! The pgtally proxy: listeners, TLS, relay, configuration, HTTP and console.

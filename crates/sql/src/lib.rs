@@ -1,0 +1,1 @@
+//! Splits, normalises and fingerprints PostgreSQL statements in one pass.

@@ -1,0 +1,1 @@
+//! Bounded per-statement statistics: sampling, histograms, snapshots and findings.

@@ -1,0 +1,1 @@
+//! Scratch PostgreSQL servers, proxies and scripted conversations for tests.

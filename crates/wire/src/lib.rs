@@ -1,0 +1,1 @@
+//! Frames the PostgreSQL wire protocol from chunks cut anywhere.

@@ -1,0 +1,3 @@
+//! The demo, test and bench commands.
+
+fn main() {}
