@@ -1,0 +1,147 @@
+use std::borrow::Cow;
+
+/// The settings of a session that decide how its SQL is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dialect {
+    /// `client_encoding`.
+    pub encoding: Encoding,
+    /// When false, a backslash escapes in every string, as it does in `E'…'`.
+    pub standard_conforming_strings: bool,
+    /// A `SET` may have changed the other two, and the server has not said so yet. Where a string
+    /// with a backslash ends is then unknown, so everything from there on is one constant.
+    pub unsettled: bool,
+}
+
+/// A client encoding. The default is UTF8.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Encoding(u8);
+
+impl Default for Dialect {
+    fn default() -> Self {
+        Self { encoding: Encoding::default(), standard_conforming_strings: true, unsettled: false }
+    }
+}
+
+impl Encoding {
+    /// The encoding that the server reports by this name. An unknown one is read as UTF8.
+    pub fn from_name(name: &[u8]) -> Self {
+        let known = (0..)
+            .zip(ENCODINGS)
+            .find(|(_, (known, ..))| name.eq_ignore_ascii_case(known.as_bytes()));
+        known.map_or_else(Self::default, |(index, _)| Self(index))
+    }
+
+    /// `bytes` as text, with U+FFFD for what is not valid.
+    ///
+    /// ```
+    /// let latin1 = pgtally_sql::Encoding::from_name(b"LATIN1");
+    /// assert_eq!(latin1.decode(b"caf\xe9"), "café");
+    /// ```
+    pub fn decode(self, bytes: &[u8]) -> Cow<'_, str> {
+        match ENCODINGS[usize::from(self.0)].2 {
+            Some(charset) => charset.decode_without_bom_handling(bytes).0,
+            None => self
+                .characters(bytes)
+                .map(|c| if c[0].is_ascii() { char::from(c[0]) } else { '\u{fffd}' })
+                .collect(),
+        }
+    }
+
+    /// Where `sql` goes on after so many characters, or its length if it has fewer.
+    pub fn byte_offset(self, sql: &[u8], characters: usize) -> usize {
+        self.characters(sql).take(characters).map(<[u8]>::len).sum()
+    }
+
+    /// The length of the character that `bytes` starts with, by the server's rules; at least 1.
+    pub(crate) fn character_length(self, bytes: &[u8]) -> usize {
+        let length = match (self.layout(), bytes) {
+            (Layout::Single, _) | (_, [] | [0..=0x7f, ..]) => 1,
+            (Layout::Utf8, [0xc0..=0xdf, ..]) => 2,
+            (Layout::Utf8, [0xe0..=0xef, ..]) => 3,
+            (Layout::Utf8, [0xf0..=0xf7, ..]) => 4,
+            (Layout::Utf8, _) | (Layout::ShiftJis, [0xa1..=0xdf, ..]) => 1,
+            (Layout::EucTw, [0x8e, ..]) | (Layout::Gb18030, [_, b'0'..=b'9', ..]) => 4,
+            (Layout::Euc | Layout::EucTw | Layout::Johab, [0x8f, ..]) => 3,
+            (Layout::Mule, [0x81..=0x8d, ..]) => 2,
+            (Layout::Mule, [0x90..=0x9b, ..]) => 3,
+            (Layout::Mule, [0x9c..=0x9d, ..]) => 4,
+            (Layout::Mule, _) => 1,
+            _ => 2,
+        };
+        length.min(bytes.len()).max(1)
+    }
+
+    fn characters(self, mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+        std::iter::from_fn(move || bytes.split_off(..self.character_length(bytes)))
+    }
+
+    fn layout(self) -> Layout {
+        ENCODINGS[usize::from(self.0)].1
+    }
+}
+
+/// How an encoding divides bytes into characters.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Layout {
+    Utf8,
+    Single,
+    Euc,
+    EucTw,
+    Mule,
+    ShiftJis,
+    Double,
+    Gb18030,
+    Johab,
+}
+
+type Charset = Option<&'static encoding_rs::Encoding>;
+
+/// PostgreSQL's `pg_enc2name_tbl`. Where there is no decoder, only ASCII can be shown.
+static ENCODINGS: &[(&str, Layout, Charset)] = {
+    use Layout::*;
+    use encoding_rs::*;
+    &[
+        ("UTF8", Utf8, Some(UTF_8)),
+        ("SQL_ASCII", Single, Some(UTF_8)),
+        ("SJIS", ShiftJis, Some(SHIFT_JIS)),
+        ("SHIFT_JIS_2004", ShiftJis, Some(SHIFT_JIS)),
+        ("BIG5", Double, Some(BIG5)),
+        ("GBK", Double, Some(GBK)),
+        ("UHC", Double, Some(EUC_KR)),
+        ("GB18030", Gb18030, Some(GB18030)),
+        ("JOHAB", Johab, None),
+        ("EUC_JP", Euc, Some(EUC_JP)),
+        ("EUC_JIS_2004", Euc, Some(EUC_JP)),
+        ("EUC_CN", Euc, Some(GBK)),
+        ("EUC_KR", Euc, Some(EUC_KR)),
+        ("EUC_TW", EucTw, None),
+        ("MULE_INTERNAL", Mule, None),
+        ("LATIN1", Single, Some(WINDOWS_1252)),
+        ("LATIN2", Single, Some(ISO_8859_2)),
+        ("LATIN3", Single, Some(ISO_8859_3)),
+        ("LATIN4", Single, Some(ISO_8859_4)),
+        ("LATIN5", Single, Some(WINDOWS_1254)),
+        ("LATIN6", Single, Some(ISO_8859_10)),
+        ("LATIN7", Single, Some(ISO_8859_13)),
+        ("LATIN8", Single, Some(ISO_8859_14)),
+        ("LATIN9", Single, Some(ISO_8859_15)),
+        ("LATIN10", Single, Some(ISO_8859_16)),
+        ("ISO_8859_5", Single, Some(ISO_8859_5)),
+        ("ISO_8859_6", Single, Some(ISO_8859_6)),
+        ("ISO_8859_7", Single, Some(ISO_8859_7)),
+        ("ISO_8859_8", Single, Some(ISO_8859_8)),
+        ("KOI8R", Single, Some(KOI8_R)),
+        ("KOI8U", Single, Some(KOI8_U)),
+        ("WIN866", Single, Some(IBM866)),
+        ("WIN874", Single, Some(WINDOWS_874)),
+        ("WIN1250", Single, Some(WINDOWS_1250)),
+        ("WIN1251", Single, Some(WINDOWS_1251)),
+        ("WIN1252", Single, Some(WINDOWS_1252)),
+        ("WIN1253", Single, Some(WINDOWS_1253)),
+        ("WIN1254", Single, Some(WINDOWS_1254)),
+        ("WIN1255", Single, Some(WINDOWS_1255)),
+        ("WIN1256", Single, Some(WINDOWS_1256)),
+        ("WIN1257", Single, Some(WINDOWS_1257)),
+        ("WIN1258", Single, Some(WINDOWS_1258)),
+    ]
+};
