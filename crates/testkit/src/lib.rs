@@ -1,1 +1,39 @@
 //! Scratch PostgreSQL servers, proxies and scripted conversations for tests.
+//!
+//! Whatever goes wrong panics with its cause, as a test wants; the `try_` forms return it instead.
+//!
+//! ```no_run
+//! use pgtally_testkit::{Config, Postgres, Proxy, Script};
+//!
+//! let postgres = Postgres::start();
+//! let proxy = Proxy::start("target/debug/pgtally", Config::new(postgres.address()));
+//! Script::connect(proxy.port()).query("SELECT 1");
+//! assert_eq!(proxy.statement("SELECT $1")["calls"], 1);
+//! ```
+
+pub mod tools;
+
+mod backend;
+mod certificates;
+mod config;
+mod frontend;
+mod installation;
+mod postgres;
+mod process;
+mod proxy;
+mod scratch;
+mod script;
+mod wait;
+
+pub use backend::{Message, Reply};
+pub use certificates::{Authority, Leaf};
+pub use config::Config;
+pub use frontend::{Batch, Startup};
+pub use installation::Installation;
+pub use postgres::{DATABASE, PASSWORD, Postgres, PostgresBuilder, USER};
+pub use process::{Process, free_port, run, try_run};
+pub use proxy::{Proxy, Response};
+pub use rustix::process::Signal;
+pub use script::Script;
+pub use serde_json::{Value, json};
+pub use wait::{PATIENCE, eventually, eventually_some, poll};
