@@ -1,1 +1,3 @@
 //! The pgtally proxy: listeners, TLS, relay, configuration, HTTP and console.
+
+pub mod config;

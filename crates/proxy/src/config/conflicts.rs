@@ -1,0 +1,121 @@
+//! Settings that are each valid but do not go together.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use super::{Config, ConfigError, ListenAddress, ProxyConfig, UpstreamAddress, settings};
+
+pub(super) struct Conflict {
+    pub section: &'static str,
+    /// Which table of that name.
+    pub index: usize,
+    pub key: &'static str,
+    pub cause: String,
+}
+
+pub(super) fn check(config: &Config) -> Result<(), Conflict> {
+    let in_proxy = |index, key, cause| Err(Conflict { section: "proxy", index, key, cause });
+    if config.proxies.is_empty() {
+        let cause = "missing; add a [[proxy]] table with upstream = \"HOST:PORT\"";
+        return in_proxy(0, "upstream", cause.to_owned());
+    }
+    for (index, proxy) in config.proxies.iter().enumerate() {
+        if config.proxies[..index].iter().any(|earlier| earlier.name == proxy.name) {
+            return in_proxy(
+                index,
+                "name",
+                format!("duplicate: another proxy is named {:?}", proxy.name),
+            );
+        }
+        if let Some((key, cause)) = incomplete_tls(proxy) {
+            return in_proxy(index, key, cause.to_owned());
+        }
+    }
+    distinct_listeners(config)?;
+    match config.proxies.iter().position(|proxy| loops(proxy, &config.proxies)) {
+        Some(index) => {
+            let upstream = &config.proxies[index].upstream;
+            let cause =
+                format!("{upstream} leads back to this proxy itself; give the server's address");
+            in_proxy(index, "upstream", cause)
+        }
+        None => Ok(()),
+    }
+}
+
+impl Conflict {
+    pub fn into_error(self) -> ConfigError {
+        ConfigError {
+            key: Some(settings::full_key(self.section, self.key)),
+            ..ConfigError::new(self.cause)
+        }
+    }
+}
+
+fn incomplete_tls(proxy: &ProxyConfig) -> Option<(&'static str, &'static str)> {
+    match (&proxy.tls_cert, &proxy.tls_key) {
+        (Some(_), None) => Some(("tls_cert", "needs tls_key too")),
+        (None, Some(_)) => Some(("tls_key", "needs tls_cert too")),
+        (None, None) if proxy.tls_required => Some(("tls_required", "needs tls_cert and tls_key")),
+        (None, None) if proxy.reauthenticate => Some((
+            "reauthenticate",
+            "needs tls_cert and tls_key: it asks clients for their passwords, and only over TLS",
+        )),
+        _ => None,
+    }
+}
+
+fn distinct_listeners(config: &Config) -> Result<(), Conflict> {
+    let http = config.http.listen.map(|address| ("http", 0, ListenAddress::Tcp(address)));
+    let console = config.console.as_ref().map(|c| ("console", 0, ListenAddress::Tcp(c.listen)));
+    let proxies = config.proxies.iter().enumerate().map(|(i, p)| ("proxy", i, p.listen.clone()));
+    // HTTP comes first: it listens even if the file does not say so, and then has no line to blame.
+    let listeners: Vec<_> = http.into_iter().chain(console).chain(proxies).collect();
+    for (position, (section, index, address)) in listeners.iter().enumerate() {
+        let owner = match listeners[..position].iter().find(|other| overlap(address, &other.2)) {
+            Some(("proxy", other, _)) => format!("the proxy {:?}", config.proxies[*other].name),
+            Some((other, ..)) => format!("[{other}]"),
+            None => continue,
+        };
+        let cause = format!("duplicate: {address} is already used by {owner}");
+        return Err(Conflict { section, index: *index, key: "listen", cause });
+    }
+    Ok(())
+}
+
+fn overlap(a: &ListenAddress, b: &ListenAddress) -> bool {
+    match (a, b) {
+        (ListenAddress::Tcp(a), ListenAddress::Tcp(b)) => {
+            a.port() != 0 && a.port() == b.port() && (covers(*a, b.ip()) || covers(*b, a.ip()))
+        }
+        _ => a == b,
+    }
+}
+
+/// Whether a socket bound to `listener` takes the connections made to `ip`, if that is a local one.
+fn covers(listener: SocketAddr, ip: IpAddr) -> bool {
+    listener.ip() == ip || (listener.ip().is_unspecified() && (listener.is_ipv6() || ip.is_ipv4()))
+}
+
+/// Whether following upstreams from `start` through the other proxies comes back to it.
+fn loops(start: &ProxyConfig, proxies: &[ProxyConfig]) -> bool {
+    let next = |from: &&ProxyConfig| proxies.iter().find(|to| reaches(&from.upstream, &to.listen));
+    let chain = std::iter::successors(Some(start), next);
+    chain.skip(1).take(proxies.len()).any(|proxy| std::ptr::eq(proxy, start))
+}
+
+fn reaches(upstream: &UpstreamAddress, listener: &ListenAddress) -> bool {
+    match (upstream, listener) {
+        (UpstreamAddress::Unix(a), ListenAddress::Unix(b)) => a == b,
+        (UpstreamAddress::Tcp { host, port }, ListenAddress::Tcp(listener)) => {
+            let loopbacks = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+            let on_loopback = || loopbacks.iter().any(|ip| covers(*listener, *ip));
+            *port == listener.port()
+                && match host.parse::<IpAddr>() {
+                    Ok(ip) if ip.is_unspecified() => on_loopback(),
+                    Ok(ip) => ip == listener.ip() || (ip.is_loopback() && covers(*listener, ip)),
+                    Err(_) => host.eq_ignore_ascii_case("localhost") && on_loopback(),
+                }
+        }
+        _ => false,
+    }
+}
