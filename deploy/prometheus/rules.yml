@@ -1,0 +1,111 @@
+# The proxies must be scraped as job "pgtally". The thresholds are a starting point.
+groups:
+  - name: pgtally.records
+    rules:
+      - record: upstream_fingerprint:pgtally_statement_calls:rate5m
+        expr: sum by (upstream, fingerprint) (rate(pgtally_statement_calls_total[5m]))
+      - record: upstream_fingerprint:pgtally_statement_errors:rate5m
+        expr: sum by (upstream, fingerprint) (rate(pgtally_statement_errors_total[5m]))
+      - record: upstream_fingerprint:pgtally_statement_seconds:rate5m
+        expr: sum by (upstream, fingerprint) (rate(pgtally_statement_duration_seconds_sum[5m]))
+      - record: upstream_fingerprint:pgtally_statement_seconds:mean5m
+        expr: |
+          upstream_fingerprint:pgtally_statement_seconds:rate5m
+          / (upstream_fingerprint:pgtally_statement_calls:rate5m > 0)
+      # A series without a histogram has only the +Inf bucket, where its calls would count as the slowest.
+      - record: upstream_fingerprint:pgtally_statement_seconds:p99_5m
+        expr: |
+          histogram_quantile(0.99, sum by (upstream, fingerprint, le) (
+            rate(pgtally_statement_duration_seconds_bucket[5m])
+            and ignoring (le) pgtally_statement_duration_seconds_bucket{le!="+Inf"}
+          ))
+      # Each proxy keeps the spelling that it saw first; a join needs one text for a fingerprint.
+      - record: fingerprint:pgtally_statement_info:one
+        expr: topk by (fingerprint) (1, max by (fingerprint, query) (pgtally_statement_info))
+
+  - name: pgtally.proxy
+    rules:
+      - alert: PgtallyDown
+        expr: up{job="pgtally"} == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes, so its clients may have no database."
+
+      - alert: PgtallyUpstreamUnreachable
+        expr: rate(pgtally_logins_total{outcome="unreachable"}[1m]) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach {{ $labels.upstream }}. Its log has the cause."
+
+      - alert: PgtallyConnectionsNearLimit
+        expr: sum without (state) (pgtally_connections) / pgtally_max_connections > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} holds {{ $value | humanizePercentage }} of max_connections for {{ $labels.upstream }}."
+
+      - alert: PgtallyDescriptorsNearLimit
+        expr: process_open_fds{job="pgtally"} / process_max_fds{job="pgtally"} > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its file descriptors."
+
+      - alert: PgtallyReloadFailed
+        expr: pgtally_config_last_reload_successful == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refused its configuration file and runs on the old settings."
+
+      - alert: PgtallySaveFailed
+        expr: pgtally_last_save_successful == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot save its statistics. Its log has the cause."
+
+      - alert: PgtallyUnobservedConnections
+        expr: increase(pgtally_unobserved_connections_total[15m]) > 0
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $labels.instance }} relays connections to {{ $labels.upstream }} without counting them."
+
+  - name: pgtally.workload
+    rules:
+      - alert: PgtallyStatementFailing
+        expr: |
+          upstream_fingerprint:pgtally_statement_errors:rate5m
+            / upstream_fingerprint:pgtally_statement_calls:rate5m > 0.05
+          and upstream_fingerprint:pgtally_statement_errors:rate5m > 0.1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the calls of {{ $labels.fingerprint }} on {{ $labels.upstream }} fail."
+
+      # Only statements that cost the server a tenth of a second each second, and had calls enough for a mean.
+      - alert: PgtallyStatementSlower
+        expr: |
+          upstream_fingerprint:pgtally_statement_seconds:mean5m{fingerprint!="other"}
+            / (upstream_fingerprint:pgtally_statement_seconds:mean5m offset 1h) > 3
+          and upstream_fingerprint:pgtally_statement_seconds:rate5m > 0.1
+          and (upstream_fingerprint:pgtally_statement_calls:rate5m offset 1h) > 0.1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.fingerprint }} on {{ $labels.upstream }} takes {{ $value | printf "%.1f" }} times as long as an hour ago.'
+
+      # In a lock pile-up nothing completes, so no other figure moves.
+      - alert: PgtallyStatementStuck
+        expr: pgtally_oldest_statement_seconds > 300
+        labels: { severity: warning }
+        annotations:
+          summary: "A statement on {{ $labels.upstream }} through {{ $labels.instance }} has run for {{ $value | humanizeDuration }}."
+
+      - alert: PgtallyTransactionLong
+        expr: pgtally_oldest_transaction_seconds > 900
+        labels: { severity: warning }
+        annotations:
+          summary: "A transaction on {{ $labels.upstream }} through {{ $labels.instance }} has been open for {{ $value | humanizeDuration }}."
