@@ -1,0 +1,55 @@
+//! The web page: the files of `web/`, built into the binary.
+
+use axum::Router;
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY};
+use axum::routing::get;
+
+pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
+    FILES.iter().fold(Router::new(), |router, &(path, content_type, body)| {
+        let headers = [
+            (CONTENT_TYPE, content_type),
+            (CONTENT_SECURITY_POLICY, POLICY),
+            (REFERRER_POLICY, "no-referrer"),
+        ];
+        router.route(path, get((headers, body)))
+    })
+}
+
+/// Only the proxy's own files, nothing inline, and no way for a script to turn a string into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+const HTML: &str = "text/html; charset=utf-8";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const STYLE: &str = "text/css; charset=utf-8";
+
+macro_rules! web_file {
+    ($name:literal, $content_type:expr) => {
+        (concat!("/web/", $name), $content_type, include_str!(concat!("../../web/", $name)))
+    };
+}
+
+const FILES: &[(&str, &str, &str)] = &[
+    ("/", HTML, include_str!("../../web/index.html")),
+    web_file!("icon.svg", "image/svg+xml"),
+    web_file!("detail.css", STYLE),
+    web_file!("page.css", STYLE),
+    web_file!("table.css", STYLE),
+    web_file!("api.js", SCRIPT),
+    web_file!("app.js", SCRIPT),
+    web_file!("charts.js", SCRIPT),
+    web_file!("connections.js", SCRIPT),
+    web_file!("detail.js", SCRIPT),
+    web_file!("dom.js", SCRIPT),
+    web_file!("findings.js", SCRIPT),
+    web_file!("format.js", SCRIPT),
+    web_file!("keys.js", SCRIPT),
+    web_file!("overview.js", SCRIPT),
+    web_file!("sql.js", SCRIPT),
+    web_file!("sqlstate.js", SCRIPT),
+    web_file!("statements.js", SCRIPT),
+    web_file!("table.js", SCRIPT),
+    web_file!("theme.js", SCRIPT),
+    web_file!("view.js", SCRIPT),
+];

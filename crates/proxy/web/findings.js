@@ -1,0 +1,55 @@
+// What the proxy found worth a developer's attention.
+
+import { keyOf, keyText } from "./api.js";
+import { html } from "./dom.js";
+import { sqlLine } from "./sql.js";
+import { link } from "./view.js";
+
+/** @typedef {import("./api.js").Finding} Finding */
+
+/** @type {Record<string, string>} */
+const NAMES = { n_plus_one: "N+1", idle_in_transaction: "Idle in transaction", errors: "Errors", slower: "Slower" };
+
+/** As many as leave the table in sight. */
+const SHOWN_AT_FIRST = 3;
+
+/**
+ * @param {Finding[]} findings most costly first
+ * @param {boolean} expanded
+ */
+export function findingCards(findings, expanded) {
+  if (findings.length === 0) return [];
+  const toggle = { type: "button", class: "plain", "data-action": "findings", "aria-expanded": String(expanded) };
+  return [
+    html(
+      "header",
+      {},
+      html("h2", {}, "Findings"),
+      findings.length > SHOWN_AT_FIRST && html("button", toggle, expanded ? "Show fewer" : `Show all ${findings.length}`),
+    ),
+    html("ul", {}, findings.slice(0, expanded ? undefined : SHOWN_AT_FIRST).map(card)),
+  ];
+}
+
+/**
+ * @param {Finding[]} findings
+ * @param {import("./api.js").Key} key
+ */
+export function findingsOf(findings, key) {
+  return findings.filter((finding) => finding.fingerprint === key.fingerprint && keyText(finding) === keyText(key));
+}
+
+/** @param {Finding} finding */
+export function findingBadge({ kind }) {
+  return html("span", { class: `badge ${kind}` }, NAMES[kind] ?? kind);
+}
+
+/** @param {Finding} finding */
+function card(finding) {
+  return html(
+    "li",
+    { class: "card finding", "data-key": `${finding.kind} ${keyText(finding)} ${finding.parent_fingerprint}`, "data-opens": "" },
+    html("a", { href: link(keyOf(finding)) }, findingBadge(finding), sqlLine(finding.query)),
+    html("p", {}, finding.summary),
+  );
+}
