@@ -89,7 +89,7 @@ impl Installation {
         let lock = File::create(archive.with_extension("lock"))?;
         lock.lock()?;
         if !archive.exists() {
-            let scratch = Scratch::new()?;
+            let scratch = Scratch::for_server()?;
             let mut initdb = as_server_account(&self.program("initdb"));
             initdb.args(INITDB_OPTIONS).args([
                 "--username",

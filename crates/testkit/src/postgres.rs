@@ -133,7 +133,8 @@ impl Postgres {
         let log = File::options().create(true).append(true).open(self.log_path())?;
         let mut command = as_server_account(&self.installation.program("postgres"));
         command.arg("-D").arg(self.folder().join("data")).arg("-k").arg(self.folder());
-        command.args(["-p", &self.port.to_string()]);
+        // Connections that the server opens itself, such as a subscription's, default to itself.
+        command.env("PGHOST", self.folder()).env("PGPORT", self.port.to_string());
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         let mut server = Process::try_spawn(&mut command)?.ended_by(Signal::QUIT);
         let ready = poll(PATIENCE, || {
@@ -183,7 +184,7 @@ impl PostgresBuilder {
 
     pub fn try_start(self) -> Result<Postgres> {
         let installation = self.installation.map_or_else(Installation::try_newest, Ok)?;
-        let scratch = Scratch::new()?;
+        let scratch = Scratch::for_server()?;
         installation.create_cluster(&scratch)?;
         let method = installation.password_method();
         let encryption = if method == "md5" { "on" } else { method };

@@ -9,16 +9,16 @@ use std::process::{Command, ExitStatus, Stdio};
 use anyhow::{Context, Result, bail};
 use rustix::process::Signal;
 use serde_json::Value;
-use tempfile::TempDir;
 
 use crate::process::{Process, or_panic};
+use crate::scratch::Scratch;
 use crate::wait::{PATIENCE, eventually_some, poll};
 
 /// Killed on drop. A failing test prints its log.
 #[derive(Debug)]
 pub struct Proxy {
     process: Process,
-    folder: TempDir,
+    folder: Scratch,
     /// The log's `listening` lines from before it was ready.
     listeners: Vec<Value>,
 }
@@ -38,7 +38,7 @@ impl Proxy {
 
     /// Adds `--config FILE --log-format json` to `command`, which may be a wrapper or have an environment.
     pub fn try_start(mut command: Command, config: impl Display) -> Result<Proxy> {
-        let folder = TempDir::new()?;
+        let folder = Scratch::for_process(PID_FILE)?;
         let file = folder.path().join(CONFIG_FILE);
         fs::write(&file, config.to_string())?;
         command.arg("--config").arg(file);
@@ -48,7 +48,10 @@ impl Proxy {
     /// Adds only `--log-format json` to `command`, for a start without a file.
     #[track_caller]
     pub fn spawn(command: Command) -> Proxy {
-        or_panic(Proxy::launch(command, TempDir::new().expect("a temporary folder")))
+        or_panic(Proxy::launch(
+            command,
+            Scratch::for_process(PID_FILE).expect("a temporary folder"),
+        ))
     }
 
     /// The first proxy listener's address.
@@ -240,11 +243,12 @@ impl Proxy {
         self.process.exit_status()
     }
 
-    fn launch(mut command: Command, folder: TempDir) -> Result<Proxy> {
+    fn launch(mut command: Command, folder: Scratch) -> Result<Proxy> {
         let log = File::create(folder.path().join(LOG_FILE))?;
         command.args(["--log-format", "json"]);
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         let process = Process::try_spawn(&mut command)?;
+        fs::write(folder.path().join(PID_FILE), format!("{}\n", process.pid()))?;
         let mut proxy = Proxy { process, folder, listeners: Vec::new() };
         let ready = poll(PATIENCE, || {
             let ready = !proxy.events("ready").is_empty();
@@ -289,6 +293,8 @@ impl Response {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
+        // The process is ended next, and its id may then go to another.
+        let _ = fs::remove_file(self.folder().join(PID_FILE));
         if std::thread::panicking() {
             eprintln!("The proxy's log:\n{}", self.log());
         }
@@ -296,6 +302,7 @@ impl Drop for Proxy {
 }
 
 const CONFIG_FILE: &str = "pgtally.toml";
+const PID_FILE: &str = "pgtally.pid";
 const LOG_FILE: &str = "pgtally.log";
 
 #[track_caller]

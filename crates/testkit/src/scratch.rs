@@ -1,4 +1,4 @@
-//! The folder and the account of a scratch server. PostgreSQL refuses to run as root.
+//! Folders that clean up after their process, and an account for PostgreSQL, which refuses root.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::tools::is_root;
 
-/// A temporary folder. A watcher process stops the server in it and removes it once this value's
+/// A temporary folder. A watcher process stops the program in it and removes it once this value's
 /// pipe closes, so nothing is left behind by a test that is killed or keeps its server in a static.
 #[derive(Debug)]
 pub(crate) struct Scratch {
@@ -19,21 +19,25 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    pub(crate) fn new() -> Result<Scratch> {
+    pub(crate) fn for_server() -> Result<Scratch> {
         // Not TMPDIR: it may be closed to other users, or too long for a socket's path.
         let folder = tempfile::Builder::new().prefix("pgtally-").tempdir_in("/tmp");
         let path = folder.context("cannot make a folder in /tmp")?.keep();
         hand_over(&path)?;
-        let watcher = as_server_account(Path::new("/bin/sh"))
-            .args(["-c", CLEAN_UP, "sh"])
-            .arg(&path)
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .context("cannot start /bin/sh")?;
-        Ok(Scratch { path, watcher })
+        Scratch::watch(path, as_server_account(Path::new("/bin/sh")), "data/postmaster.pid", "QUIT")
+    }
+
+    /// For a process of our own account, whose id is in `pid_file` for as long as it may run.
+    pub(crate) fn for_process(pid_file: &str) -> Result<Scratch> {
+        let path = tempfile::Builder::new().prefix("pgtally-").tempdir()?.keep();
+        Scratch::watch(path, Command::new("/bin/sh"), pid_file, "KILL")
+    }
+
+    fn watch(path: PathBuf, mut shell: Command, pid_file: &str, signal: &str) -> Result<Scratch> {
+        shell.args(["-c", CLEAN_UP, "sh"]).arg(&path).arg(path.join(pid_file)).arg(signal);
+        // In a group of its own, it outlives a Ctrl-C.
+        shell.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Scratch { path, watcher: shell.spawn().context("cannot start /bin/sh")? })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -82,8 +86,8 @@ const NOBODY: u32 = 65534;
 
 const CLEAN_UP: &str = r#"
 read -r _
-if read -r pid < "$1/data/postmaster.pid" && kill -QUIT "$pid"; then
-    for _ in 1 2 3 4 5 6 7 8 9 10; do [ -e "$1/data/postmaster.pid" ] && sleep 0.3; done
+if read -r pid < "$2" && kill -s "$3" "$pid"; then
+    for _ in 1 2 3 4 5 6 7 8 9 10; do kill -0 "$pid" && sleep 0.3; done
 fi
 rm -rf "$1"
 "#;

@@ -43,7 +43,10 @@ pub fn program(name: &str) -> PathBuf {
 
 #[track_caller]
 pub fn command(name: &str) -> Command {
-    Command::new(program(name))
+    let mut command = Command::new(program(name));
+    // A script must find its interpreter, which may be in the cache too.
+    command.env("PATH", env::join_paths(search_path()).expect("the folders came from a PATH"));
+    command
 }
 
 /// Python with the packages of `crates/xtask/tools/requirements.txt`.
