@@ -71,6 +71,35 @@ impl Encoding {
         length.min(bytes.len()).max(1)
     }
 
+    /// Whether a later byte of a character can look like a backslash or another ASCII symbol.
+    pub(crate) fn hides_ascii(self) -> bool {
+        matches!(self.layout(), Layout::ShiftJis | Layout::Double | Layout::Gb18030 | Layout::Johab)
+    }
+
+    /// How far the lexer must step to see only real ASCII. No character holds a byte below `0`,
+    /// so a broken one cannot swallow the quote that ends its string.
+    pub(crate) fn step(self, bytes: &[u8]) -> usize {
+        if !self.hides_ascii() {
+            return 1;
+        }
+        let later = bytes.iter().take(self.character_length(bytes)).skip(1);
+        1 + later.take_while(|&&byte| byte >= b'0').count()
+    }
+
+    /// Gives `push` one character in UTF-8, or as it is if it cannot be decoded.
+    pub(crate) fn transcode(self, character: &[u8], push: impl FnMut(u8)) {
+        let mut buffer = [0; 16];
+        let mut bytes = character;
+        if let Some(charset) = ENCODINGS[usize::from(self.0)].2 {
+            let mut decoder = charset.new_decoder_without_bom_handling();
+            let (_, _, length, malformed) = decoder.decode_to_utf8(character, &mut buffer, true);
+            if !malformed {
+                bytes = &buffer[..length];
+            }
+        }
+        bytes.iter().copied().for_each(push);
+    }
+
     fn characters(self, mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
         std::iter::from_fn(move || bytes.split_off(..self.character_length(bytes)))
     }

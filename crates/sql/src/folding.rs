@@ -1,12 +1,14 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use crate::name::MAX_NAME_BYTES;
+
 /// Which names count as one: those of partitions, generated tables and tenants.
 ///
 /// ```
 /// let folding = pgtally_sql::Folding::new(true, &["tenant_*".to_owned()]).unwrap();
 /// assert_eq!(folding.fold_name("tenant_acme"), "tenant_*");
-/// assert_eq!(folding.fold_name("orders_2026_11"), "orders_#");
+/// assert_eq!(folding.fold_name("orders_2026_11"), "orders_*");
 /// assert_eq!(folding.fold_name("orders"), "orders");
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,9 +24,6 @@ pub struct PatternError {
     pattern: String,
     fault: &'static str,
 }
-
-/// The server keeps this much of a name (`NAMEDATALEN - 1`).
-pub(crate) const MAX_NAME_BYTES: usize = 63;
 
 impl Folding {
     /// With `numbered_names`, the numbers in a name do not count. A name that matches one of
@@ -47,26 +46,34 @@ impl Folding {
 
     /// What the name of a database or a user counts as.
     pub fn fold_name<'a>(&'a self, name: &'a str) -> Cow<'a, str> {
-        if let Some(pattern) = self.pattern_for(name.as_bytes()) {
-            return Cow::Borrowed(pattern);
+        let mut folded = Vec::new();
+        if self.fold(name.as_bytes(), |byte| folded.push(byte)) {
+            Cow::Owned(String::from_utf8_lossy(&folded).into_owned())
+        } else {
+            Cow::Borrowed(name)
         }
-        if !self.has_numbers(name.as_bytes()) {
-            return Cow::Borrowed(name);
-        }
-        let folded: Vec<u8> = without_numbers(name.as_bytes()).collect();
-        Cow::Owned(String::from_utf8_lossy(&folded).into_owned())
     }
 
-    fn pattern_for(&self, name: &[u8]) -> Option<&str> {
-        self.patterns.iter().map(String::as_str).find(|pattern| matches(pattern.as_bytes(), name))
+    pub(crate) fn is_active(&self) -> bool {
+        self.numbered_names || !self.patterns.is_empty()
     }
 
-    fn has_numbers(&self, name: &[u8]) -> bool {
-        self.numbered_names && name.iter().any(u8::is_ascii_digit)
+    /// Gives `push` what `name` counts as, unless that is the name itself.
+    pub(crate) fn fold(&self, name: &[u8], push: impl FnMut(u8)) -> bool {
+        if let Some(pattern) =
+            self.patterns.iter().find(|pattern| matches(pattern.as_bytes(), name))
+        {
+            pattern.bytes().for_each(push);
+        } else if self.numbered_names && name.iter().any(u8::is_ascii_digit) {
+            without_numbers(name).for_each(push);
+        } else {
+            return false;
+        }
+        true
     }
 }
 
-/// `name` with `#` for each number, or for each run of numbers joined by `_` or `-`.
+/// `name` with `*` for each number, or for each run of numbers joined by `_` or `-`.
 fn without_numbers(mut name: &[u8]) -> impl Iterator<Item = u8> {
     std::iter::from_fn(move || {
         let &byte = name.split_off_first()?;
@@ -76,18 +83,15 @@ fn without_numbers(mut name: &[u8]) -> impl Iterator<Item = u8> {
         while let [b'0'..=b'9', rest @ ..] | [b'_' | b'-', b'0'..=b'9', rest @ ..] = name {
             name = rest;
         }
-        Some(b'#')
+        Some(b'*')
     })
 }
 
-fn matches(pattern: &[u8], name: &[u8]) -> bool {
+fn matches<'a>(pattern: &'a [u8], name: &'a [u8]) -> bool {
     let mut parts = pattern.split(|&byte| byte == b'*');
     let middle = parts.next().and_then(|first| name.strip_prefix(first));
     let middle = middle.and_then(|rest| rest.strip_suffix(parts.next_back()?));
-    let mut find = |rest| {
-        parts.try_fold(rest, |rest: &[u8], part| {
-            memchr::memmem::find(rest, part).map(|at| &rest[at + part.len()..])
-        })
-    };
-    middle.and_then(&mut find).is_some()
+    let after =
+        |rest: &'a [u8], part| Some(&rest[memchr::memmem::find(rest, part)? + part.len()..]);
+    middle.and_then(|middle| parts.try_fold(middle, after)).is_some()
 }

@@ -1,14 +1,56 @@
 //! Splits, normalises and fingerprints PostgreSQL statements in one pass.
+//!
+//! Statements that differ only in their values and spelling share a [`Fingerprint`], and their
+//! normalised text holds no value. No server, catalogue or parser is needed, and invalid SQL
+//! gets a fingerprint too.
+//!
+//! ```
+//! use pgtally_sql::{Dialect, Normalizer};
+//!
+//! let mut normalizer = Normalizer::default();
+//! let dialect = Dialect::default();
+//! let inlined = b"SELECT name FROM users WHERE id IN (4, 8, 15) AND role = 'admin'";
+//! let prepared = br#"select "name" from users where id in ($1) and role=$2; -- cached"#;
+//!
+//! assert_eq!(
+//!     normalizer.scan(inlined, dialect).unwrap().fingerprint,
+//!     normalizer.scan(prepared, dialect).unwrap().fingerprint,
+//! );
+//! assert_eq!(
+//!     normalizer.text(inlined, dialect),
+//!     "SELECT name FROM users WHERE id IN ($1 /*, ... */) AND role = $2",
+//! );
+//! ```
+//!
+//! [`Normalizer::scan`] is meant for every statement, and [`Normalizer::text`] for the first of
+//! each fingerprint. [`Folding`] merges partitions and tenants, and [`Tags`] reads what
+//! sqlcommenter and Rails put in comments. The manual's page on fingerprints has the rules.
 
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod constant;
 mod dialect;
 mod fingerprint;
 mod folding;
+mod hash;
+mod keyword;
+mod lexer;
+mod list;
+mod name;
+mod normalizer;
+mod reader;
 mod statement;
 mod tags;
+mod text;
+mod types;
+mod walk;
 
 pub use dialect::{Dialect, Encoding};
 pub use fingerprint::{FINGERPRINT_VERSION, Fingerprint, ParseFingerprintError};
 pub use folding::{Folding, PatternError};
+pub use name::identifier;
+pub use normalizer::Normalizer;
 pub use statement::{Kind, Statement};
 pub use tags::{TagKeys, Tags};
 

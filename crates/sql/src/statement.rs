@@ -19,7 +19,7 @@ pub struct Statement {
 
 /// What a statement does, as far as an observer of its session must know.
 ///
-/// A name's range includes its quotes; `identifier` gives the name as the server keeps it.
+/// A name's range includes its quotes; [`identifier`](crate::identifier) gives the name as the server keeps it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// `SELECT`, `TABLE` or `VALUES`, also in brackets or after `WITH`.

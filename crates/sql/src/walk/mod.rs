@@ -1,0 +1,235 @@
+//! One pass over a statement's tokens. It builds no tree: to tell what a token means, it knows
+//! only what came just before, and a little about each bracket that is open.
+
+mod bracket;
+mod clause;
+mod command;
+mod name;
+mod setting;
+
+pub(crate) use bracket::{Frame, MAX_DEPTH};
+
+use self::bracket::{Bracket, Clause};
+use crate::keyword::{INFIX, Keyword};
+use crate::lexer::{Class, Token};
+use crate::list::{Lists, MAX_COLUMNS};
+use crate::reader::Reader;
+use crate::text::GAP;
+use crate::{Fingerprint, Kind, Statement, hash};
+
+pub(crate) struct Walk<'a, 't> {
+    reader: Reader<'a, 't>,
+    lists: &'a mut Lists,
+    /// The innermost open bracket, or the statement itself.
+    frame: Frame,
+    /// The frames around it.
+    outer: &'a mut Vec<Frame>,
+    /// Open brackets beyond `MAX_DEPTH`, which have no frame.
+    excess_depth: usize,
+    place: Place,
+    /// The token before, if it was a keyword.
+    after: Keyword,
+    /// `place` and `after` as they were before the first part of a qualified name.
+    before_name: (Place, Keyword),
+    command: Command,
+    kind: Kind,
+}
+
+/// What the token before leaves room for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    /// The start of a statement, a bracket or an item of a list.
+    Item,
+    /// The start of a condition or one of its `OR` terms.
+    Term,
+    /// Any other place where a value must follow.
+    Operand,
+    /// The end of a value or a name.
+    AfterValue,
+    AfterDot,
+}
+
+/// The statements in which some words have a meaning of their own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Command {
+    /// It starts with `WITH`, so a later word decides its kind.
+    With,
+    Explain,
+    /// `CREATE` or `ALTER` of a role, user or group.
+    Role,
+    /// `CREATE` or `ALTER` of a function or procedure.
+    Routine,
+    /// Any other `CREATE` or `ALTER`.
+    Definition,
+    /// `GRANT` or `REVOKE`, in which `SELECT` starts no query.
+    Privileges,
+    /// `VACUUM` or `ANALYZE`, whose tables follow bracketed options.
+    Maintenance,
+    Other,
+}
+
+impl<'a, 't> Walk<'a, 't> {
+    #[inline(always)]
+    pub(crate) fn new(
+        reader: Reader<'a, 't>,
+        lists: &'a mut Lists,
+        outer: &'a mut Vec<Frame>,
+    ) -> Self {
+        outer.clear();
+        Self {
+            reader,
+            lists,
+            frame: Frame::new(Bracket::None),
+            outer,
+            excess_depth: 0,
+            place: Place::Item,
+            after: Keyword::Other,
+            before_name: (Place::Item, Keyword::Other),
+            command: Command::Other,
+            kind: Kind::Utility,
+        }
+    }
+
+    /// Reads the first statement that is not empty.
+    pub(crate) fn statement(&mut self) -> Option<Statement> {
+        while self.reader.at(Class::Semicolon) {
+            self.reader.lexer.advance();
+        }
+        if self.reader.at(Class::End) {
+            return None;
+        }
+        let start = self.reader.lexer.token.start;
+        self.start_command();
+        self.tokens();
+        self.close_all();
+        if self.reader.lexer.gave_up {
+            self.reader.hash = hash::mix(self.reader.hash, hash::LIST);
+            self.reader.write(|text| text.push(GAP.trim_end()));
+        }
+        let end = self.reader.lexer.token.end;
+        Some(Statement {
+            fingerprint: Fingerprint::from_bits(hash::mix(self.reader.hash, hash::START)),
+            start,
+            end,
+            kind: std::mem::replace(&mut self.kind, Kind::Utility),
+            has_comment: self.reader.lexer.first_comment < end,
+        })
+    }
+
+    /// Reads up to the statement's semicolon. The commonest tokens fall through to the one place
+    /// where the lexer is inlined; the rest are left to functions that move on by themselves.
+    fn tokens(&mut self) {
+        loop {
+            let Token { class, keyword, hash, .. } = self.reader.lexer.token;
+            let place = match class {
+                Class::Word if self.is_plain_name() => {
+                    if self.place != Place::AfterDot {
+                        self.before_name = (self.place, self.after);
+                    }
+                    Place::AfterValue
+                }
+                Class::Dot => Place::AfterDot,
+                Class::Comma => {
+                    self.next_item();
+                    Place::Item
+                }
+                Class::Operator if self.frame.bracket != Bracket::Options => Place::Operand,
+                Class::String | Class::Parameter if !self.frame.is_written => Place::AfterValue,
+                Class::Number if !self.frame.is_written && self.place != Place::Item => {
+                    Place::AfterValue
+                }
+                Class::End => return,
+                Class::Semicolon if !self.continues_past_semicolon() => return,
+                _ => {
+                    self.token(class, keyword);
+                    continue;
+                }
+            };
+            self.reader.add_current(hash);
+            self.moved(place);
+            self.reader.lexer.advance_inline();
+        }
+    }
+
+    #[inline(always)]
+    fn token(&mut self, class: Class, keyword: Keyword) {
+        match class {
+            Class::Word if keyword == Keyword::Other || self.is_label() => self.name(),
+            Class::Word => self.keyword(keyword),
+            Class::Number if self.ordinal() => {}
+            Class::String | Class::Number | Class::Parameter => {
+                self.reader.hide();
+                self.after_constant();
+            }
+            Class::Sign if self.place != Place::AfterValue && self.reader.hide_signed_number() => {
+                self.after_constant()
+            }
+            Class::Cast => {
+                self.reader.casts();
+                self.moved(Place::AfterValue);
+            }
+            Class::Open => self.open_round(),
+            Class::OpenSquare => self.open(Bracket::Square, Clause::Other),
+            Class::Close | Class::CloseSquare => self.close(),
+            Class::Semicolon => self.next_inner_statement(),
+            _ if self.reader.lexer.token.is_equals() => self.option_value(),
+            _ => self.keep(Place::Operand),
+        }
+    }
+
+    /// Keeps the number here if it stands for a column of the result.
+    fn ordinal(&mut self) -> bool {
+        if self.place == Place::Item
+            && matches!(self.frame.clause, Clause::SortKeys | Clause::GroupKeys)
+            && let Some(ordinal) = self.reader.lexer.integer()
+            && (1..=MAX_COLUMNS as u32).contains(&ordinal)
+            && ends_item(&self.reader.lexer.peek())
+        {
+            self.reader.keep_number(ordinal);
+            self.moved(Place::AfterValue);
+            return true;
+        }
+        false
+    }
+
+    #[inline(always)]
+    fn after_constant(&mut self) {
+        if self.frame.is_written {
+            self.reader.drop_casts();
+        }
+        self.moved(Place::AfterValue);
+    }
+
+    #[inline(always)]
+    fn next_item(&mut self) {
+        if self.frame.clause == Clause::TableDetail {
+            self.frame.clause = Clause::Tables;
+        }
+    }
+
+    /// Keeps the current token, which leaves room for `place`.
+    #[inline]
+    fn keep(&mut self, place: Place) {
+        (self.place, self.after) = (place, self.reader.keyword());
+        self.reader.keep();
+    }
+
+    #[inline(always)]
+    fn moved(&mut self, place: Place) {
+        (self.place, self.after) = (place, Keyword::Other);
+    }
+}
+
+/// Whether `next` leaves the value before it a whole `OR` term.
+fn ends_term(next: &Token) -> bool {
+    match next.class {
+        Class::Word => !next.keyword.is(INFIX),
+        Class::Comma | Class::Close | Class::CloseSquare | Class::Semicolon | Class::End => true,
+        _ => false,
+    }
+}
+
+/// Whether `next` leaves the value before it a whole item of its list.
+fn ends_item(next: &Token) -> bool {
+    ends_term(next) && next.keyword != Keyword::Or
+}

@@ -1,0 +1,89 @@
+//! Names: which of them are types, and which may fold.
+
+use super::bracket::{Bracket, Clause, Verb};
+use super::{Command, Place, Walk};
+use crate::keyword::{Keyword, NAMES_OBJECT, NEVER_FUNCTION, RESERVED, SIZED_TYPE};
+use crate::lexer::{Class, Token};
+
+impl Walk<'_, '_> {
+    /// Whether the current word is a name that counts as it is, whatever follows.
+    #[inline(always)]
+    pub(super) fn is_plain_name(&self) -> bool {
+        let lexer = &self.reader.lexer;
+        (lexer.token.keyword == Keyword::Other || self.place == Place::AfterDot)
+            && self.reader.folding.is_none()
+            && (matches!(lexer.sql.get(lexer.token.end), Some(b'.' | b','))
+                || !Keyword::of(lexer.token.hash).is(SIZED_TYPE))
+    }
+
+    /// Whether even a reserved word is a name here.
+    #[inline(always)]
+    pub(super) fn is_label(&self) -> bool {
+        self.place == Place::AfterDot || self.after == Keyword::As && self.frame.is_query
+    }
+
+    pub(super) fn name(&mut self) {
+        if self.place != Place::AfterDot {
+            self.before_name = (self.place, self.after);
+        }
+        let is_char_type = self.reader.keyword() == Keyword::Char && !self.is_label();
+        let name = self.reader.take();
+        if is_char_type {
+            self.reader.add(name, Keyword::Char.hash());
+        } else if self.reader.folding.is_some() && self.names_object(&name) {
+            self.reader.add_object(name);
+        } else {
+            self.reader.add(name, name.hash);
+        }
+        if self.reader.at(Class::Open) && self.has_modifiers(&name) {
+            self.reader.modifiers(true);
+        }
+        self.moved(Place::AfterValue);
+    }
+
+    /// Whether `name(…)` is a known type. `vector(3)` could as well be a call with a value in it.
+    fn has_modifiers(&self, name: &Token) -> bool {
+        if !Keyword::of(name.hash).is(SIZED_TYPE) {
+            return false;
+        }
+        let is_declared = matches!(self.before_name, (Place::AfterValue, _) | (_, Keyword::As));
+        let is_never_call = name.keyword.is(NEVER_FUNCTION) && self.place != Place::AfterDot;
+        self.reader.after_modifiers().is_some_and(|after| {
+            is_declared
+                || is_never_call
+                || matches!(after.token.class, Class::String | Class::Parameter)
+        })
+    }
+
+    /// Whether `name` is that of a table or its alias, a schema, a database or a role. Columns
+    /// must not fold: `tenant_*` would make `tenant_id` and `tenant_name` one.
+    fn names_object(&self, name: &Token) -> bool {
+        let (place, after) = self.before_name;
+        if self.reader.at(Class::Dot) {
+            return true;
+        }
+        if name.keyword != Keyword::Other
+            && !name.keyword.is(RESERVED)
+            && self.place != Place::AfterDot
+        {
+            return false;
+        }
+        if self.frame.is_query {
+            let may_call =
+                place != Place::AfterValue && !matches!(after, Keyword::Into | Keyword::As);
+            return self.frame.clause == Clause::Tables
+                && !(may_call && self.reader.at(Class::Open));
+        }
+        match (self.frame.bracket, after) {
+            (_, Keyword::References) => true,
+            (Bracket::None, _) if self.frame.clause == Clause::TableDetail => false,
+            (Bracket::None, _) => {
+                after.is(NAMES_OBJECT)
+                    || place == Place::Item
+                    || self.command == Command::Maintenance
+            }
+            (_, Keyword::Like) => self.frame.verb == Verb::None,
+            _ => false,
+        }
+    }
+}
