@@ -1,1 +1,60 @@
 //! Bounded per-statement statistics: sampling, histograms, snapshots and findings.
+//!
+//! Each worker thread counts calls with a [`Recorder`] of its own. A [`Registry`] gathers what they
+//! counted and hands it out as a [`Snapshot`], as [`Series`] for Prometheus, or as [`Finding`]s.
+//!
+//! The crate has no clock: times are nanoseconds since the Unix epoch, given by the caller.
+//!
+//! ```
+//! use pgtally_sql::{Fingerprint, Tags};
+//! use pgtally_stats::{Call, Query, Registry, Settings};
+//!
+//! let registry = Registry::new(Settings::default(), 0);
+//! let mut recorder = registry.recorder(1);
+//! let mut client = registry.client("main", "shop", "app");
+//!
+//! let fingerprint = Fingerprint::from_bits(1);
+//! let query = Query { fingerprint, text: &"SELECT $1".into(), truncated: false, is_select: true };
+//! let call = Call {
+//!     query,
+//!     tags: &Tags::default(),
+//!     finished: 5_000_000,
+//!     nanos: 2_000_000,
+//!     plan_nanos: 0,
+//!     shared_time: false,
+//!     rows: 1,
+//!     bytes_in: 14,
+//!     bytes_out: 66,
+//!     error: None,
+//! };
+//! recorder.record(&mut client, &call);
+//!
+//! assert_eq!(registry.snapshot(6_000_000).statements()[0].total_ms, 2.0);
+//! ```
+#![forbid(unsafe_code)]
+
+mod diff;
+mod filter;
+mod findings;
+mod history;
+mod hot;
+mod registry;
+mod scope;
+mod series;
+mod settings;
+mod snapshot;
+mod table;
+mod tally;
+mod units;
+
+pub use diff::{Change, ChangeKind, Diff, Figures, diff};
+pub use filter::Filter;
+pub use findings::{Finding, FindingKind};
+pub use history::{History, MAX_HISTORY, Point};
+pub use hot::{Call, Client, Query, Recorder};
+pub use registry::Registry;
+pub use series::{CallerSeries, DURATION_BUCKETS, Series, StatementSeries};
+pub use settings::{MAX_ENTRIES, Settings};
+pub use snapshot::{
+    Bucket, Caller, Estimate, SNAPSHOT_VERSION, Snapshot, SnapshotError, Statement, Totals,
+};

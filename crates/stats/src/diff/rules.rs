@@ -1,0 +1,202 @@
+//! Which differences are listed, and which are too large to be noise.
+
+use std::collections::BTreeMap;
+
+use pgtally_sql::Fingerprint;
+
+use super::{ChangeKind, Figures};
+use crate::findings::FindingKind;
+use crate::snapshot::{Latency, Snapshot};
+use crate::tally::Tally;
+use crate::units::{MILLISECOND, counted, millis, spoken};
+
+/// With fewer calls on either side, durations are not compared.
+const MIN_CALLS: u64 = 20;
+/// A median that grew by less is noise whatever the ratio.
+const MIN_INCREASE: u64 = MILLISECOND / 4;
+/// Ratios of medians at which a statement is listed, and at which it is a regression.
+const SLOWER: f64 = 2.0;
+const MUCH_SLOWER: f64 = 3.0;
+/// The most that is put down to the machine when the other statements slowed too.
+const MAX_MACHINE_FACTOR: f64 = 3.0;
+const MIN_NEW_ERRORS: u64 = 10;
+/// The same two ratios for calls, and how many more a regression needs.
+const MORE_CALLS: f64 = 2.0;
+const MANY_MORE_CALLS: f64 = 10.0;
+const MIN_ADDED_CALLS: u64 = 100;
+
+const IN_A_LOOP: &str = " It runs once per row of another statement.";
+
+/// A kind, whether it is a regression, and its sentence.
+pub(super) type Verdict = (ChangeKind, bool, String);
+
+pub(super) type Profiles<'a> = BTreeMap<Fingerprint, Profile<'a>>;
+
+/// All that one snapshot has about one fingerprint.
+#[derive(Default)]
+pub(super) struct Profile<'a> {
+    pub text: &'a str,
+    tally: Tally,
+    /// Its repeats in N+1 loops.
+    repeats: u64,
+}
+
+/// How the statements changed that both workloads ran often: sorted ratios of medians and of calls.
+pub(super) struct Peers {
+    medians: Vec<f64>,
+    calls: Vec<f64>,
+}
+
+pub(super) fn profiles(snapshot: &Snapshot) -> Profiles<'_> {
+    let mut profiles = Profiles::new();
+    for (fingerprint, record) in snapshot.records() {
+        let profile = profiles.entry(fingerprint).or_default();
+        profile.text = &record.text;
+        profile.tally.merge(&record.tally);
+    }
+    for found in snapshot.findings().iter().filter(|found| found.kind == FindingKind::NPlusOne) {
+        profiles.entry(found.fingerprint).and_modify(|p| p.repeats = p.repeats.max(found.count));
+    }
+    profiles
+}
+
+/// Noise stretches the slow calls of all statements. A worse plan moves even the fastest of one.
+pub(super) fn slower(old: &Profile<'_>, new: &Profile<'_>, peers: &Peers) -> Option<Verdict> {
+    let (before, after) = (old.quantile(0.5), new.quantile(0.5));
+    let growth = ratio(before, after);
+    if old.calls().min(new.calls()) < MIN_CALLS || growth < SLOWER || after - before < MIN_INCREASE
+    {
+        return None;
+    }
+    let machine =
+        median_without(&peers.medians, growth, 3).unwrap_or(1.0).clamp(1.0, MAX_MACHINE_FACTOR);
+    let is_regression = growth >= MUCH_SLOWER * machine
+        && ratio(old.quantile(0.1), new.quantile(0.1)) >= SLOWER
+        && !new.only_waits_for_the_disk();
+    let mut summary = format!(
+        "Its median went from {} to {}, {growth:.1} times as long.",
+        spoken(before),
+        spoken(after)
+    );
+    if machine >= 1.5 {
+        summary += &format!(" The other statements took at least {machine:.1} times as long.");
+    }
+    Some((ChangeKind::Slower, is_regression, summary))
+}
+
+pub(super) fn failing(old: Option<&Profile<'_>>, new: &Profile<'_>) -> Option<Verdict> {
+    let (errors, commonest) = (new.tally.errors.total(), new.tally.errors.commonest()?);
+    let (old_errors, old_calls) = old.map_or((0, 0), |old| (old.tally.errors.total(), old.calls()));
+    let (share_before, share) = (ratio(old_calls, old_errors), ratio(new.calls(), errors));
+    if share < (2.0 * share_before).min(share_before + 0.25) {
+        return None;
+    }
+    // A few calls without an error say little, so the shares must differ by three standard errors.
+    let pooled = (old_errors as f64 + errors as f64) / (old_calls as f64 + new.calls() as f64);
+    let error = (pooled * (1.0 - pooled) * (ratio(old_calls, 1) + ratio(new.calls(), 1))).sqrt();
+    let is_clear = share - share_before >= (3.0 * error).max(0.01);
+    let is_regression =
+        errors >= MIN_NEW_ERRORS && if old.is_some() { is_clear } else { share >= 0.5 };
+    let past =
+        old.map_or(String::new(), |_| format!(", against {old_errors} of {old_calls} before"));
+    let calls = counted(new.calls(), "call");
+    let summary = format!(
+        "{errors} of {calls} failed{past}, most often with SQLSTATE {}.",
+        commonest.as_str()
+    );
+    Some((ChangeKind::Failing, is_regression, summary))
+}
+
+/// A longer run calls everything more often, so a statement is measured against the others.
+pub(super) fn more_calls(old: &Profile<'_>, new: &Profile<'_>, peers: &Peers) -> Option<Verdict> {
+    let (growth, added) =
+        (ratio(old.calls(), new.calls()), new.calls().saturating_sub(old.calls()));
+    let workload = match old.calls() >= MIN_CALLS {
+        true => median_without(&peers.calls, growth, 1),
+        false => peers.calls.get(peers.calls.len() / 2).copied(),
+    };
+    let relative = growth / workload.unwrap_or(1.0).max(1.0);
+    if added < MIN_CALLS || relative < MORE_CALLS {
+        return None;
+    }
+    let is_new_loop = old.repeats == 0 && new.repeats >= MIN_CALLS;
+    let is_flood = workload.is_some() && relative >= MANY_MORE_CALLS && added >= MIN_ADDED_CALLS;
+    let summary = format!(
+        "Its calls went from {} to {}, {growth:.1} times as many.{}",
+        old.calls(),
+        new.calls(),
+        if is_new_loop { IN_A_LOOP } else { "" },
+    );
+    Some((ChangeKind::MoreCalls, is_new_loop || is_flood, summary))
+}
+
+pub(super) fn appeared(new: &Profile<'_>) -> Verdict {
+    let is_loop = new.repeats >= MIN_CALLS;
+    let summary =
+        format!("It is new, with {}.{}", new.usage(), if is_loop { IN_A_LOOP } else { "" });
+    (ChangeKind::New, is_loop, summary)
+}
+
+pub(super) fn vanished(old: &Profile<'_>) -> Verdict {
+    (ChangeKind::Gone, false, format!("It is gone, after {}.", old.usage()))
+}
+
+impl Profile<'_> {
+    pub fn figures(&self) -> Figures {
+        let counters = &self.tally.counters;
+        Figures {
+            calls: counters.calls,
+            errors: self.tally.errors.total(),
+            rows: counters.rows,
+            total_ms: millis(counters.nanos),
+            mean_ms: millis(counters.mean_nanos()),
+            p50_ms: millis(self.quantile(0.5)),
+            p95_ms: millis(self.quantile(0.95)),
+        }
+    }
+
+    fn calls(&self) -> u64 {
+        self.tally.counters.calls
+    }
+
+    fn quantile(&self, share: f64) -> u64 {
+        Latency::new(&self.tally).quantile(share)
+    }
+
+    fn usage(&self) -> String {
+        format!("{} in {}", counted(self.calls(), "call"), spoken(self.tally.counters.nanos))
+    }
+
+    /// A commit takes as long as the disk likes, and on a shared machine that varies tenfold.
+    fn only_waits_for_the_disk(&self) -> bool {
+        let verb = self.text.split(' ').next().unwrap_or_default();
+        ["COMMIT", "END"].iter().any(|commit| verb.eq_ignore_ascii_case(commit))
+    }
+}
+
+impl Peers {
+    pub fn new(before: &Profiles<'_>, after: &Profiles<'_>) -> Self {
+        let pairs =
+            before.iter().filter_map(|(fingerprint, old)| Some((old, after.get(fingerprint)?)));
+        let (mut medians, mut calls): (Vec<_>, Vec<_>) = pairs
+            .filter(|(old, new)| old.calls().min(new.calls()) >= MIN_CALLS)
+            .map(|(old, new)| {
+                (ratio(old.quantile(0.5), new.quantile(0.5)), ratio(old.calls(), new.calls()))
+            })
+            .unzip();
+        medians.sort_by(f64::total_cmp);
+        calls.sort_by(f64::total_cmp);
+        Self { medians, calls }
+    }
+}
+
+/// The lower median of `sorted` with `own` left out, if at least `fewest` others remain.
+fn median_without(sorted: &[f64], own: f64, fewest: usize) -> Option<f64> {
+    let others = sorted.len().checked_sub(1).filter(|&others| others >= fewest)?;
+    let middle = (others - 1) / 2;
+    Some(if sorted[middle] < own { sorted[middle] } else { sorted[middle + 1] })
+}
+
+fn ratio(before: u64, after: u64) -> f64 {
+    after as f64 / before.max(1) as f64
+}

@@ -1,0 +1,25 @@
+use pgtally_sql::Fingerprint;
+
+use crate::scope::Scope;
+
+/// Picks the entries that match every field that is set.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Filter {
+    pub upstream: Option<String>,
+    pub database: Option<String>,
+    pub user: Option<String>,
+    pub fingerprint: Option<Fingerprint>,
+    /// A part of the text, in any case.
+    pub search: Option<String>,
+}
+
+impl Filter {
+    pub(crate) fn matches(&self, scope: &Scope, fingerprint: Fingerprint, text: &str) -> bool {
+        let allows = |wanted: &Option<String>, name| wanted.as_deref().is_none_or(|w| w == name);
+        self.fingerprint.is_none_or(|wanted| wanted == fingerprint)
+            && allows(&self.upstream, &*scope.upstream)
+            && allows(&self.database, &*scope.database)
+            && allows(&self.user, &*scope.user)
+            && self.search.as_ref().is_none_or(|s| text.to_lowercase().contains(&s.to_lowercase()))
+    }
+}

@@ -1,0 +1,173 @@
+//! Patterns that deserve a developer's attention.
+
+mod loop_watch;
+mod loops;
+mod rules;
+mod trend;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use pgtally_sql::Fingerprint;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use loop_watch::LoopWatch;
+pub(crate) use loops::Loops;
+pub(crate) use rules::LONG_IDLE;
+use rules::{Suspicion, WINDOWS};
+pub(crate) use trend::{Moments, Trend};
+
+use crate::history::Timeline;
+use crate::scope::{Id, Scope};
+use crate::table::Table;
+use crate::tally::Tally;
+use crate::units::millis;
+
+const MAX_PER_KIND: usize = 25;
+
+/// What was found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FindingKind {
+    /// A `SELECT` runs about once for each row of an earlier one.
+    NPlusOne,
+    /// Transactions sit idle after the statement.
+    IdleInTransaction,
+    /// It fails often, or more often than before.
+    Errors,
+    /// It is slower than in its own recent past.
+    Slower,
+}
+
+/// Something about one statement that a developer can act on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: FindingKind,
+    pub upstream: String,
+    pub database: String,
+    pub user: String,
+    pub fingerprint: Fingerprint,
+    pub query: String,
+    /// What happened and what to do. It may quote statements, so it is no safer than `query`.
+    pub summary: String,
+    /// Repeats, long pauses, errors or slower calls.
+    pub count: u64,
+    /// The time that a fix would save, or that was spent idle or failing.
+    pub cost_ms: f64,
+    /// For N+1, the statement that returned the rows.
+    pub parent_fingerprint: Option<Fingerprint>,
+    pub parent_query: Option<String>,
+}
+
+impl FindingKind {
+    /// Its name in JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NPlusOne => "n_plus_one",
+            Self::IdleInTransaction => "idle_in_transaction",
+            Self::Errors => "errors",
+            Self::Slower => "slower",
+        }
+    }
+}
+
+impl fmt::Display for FindingKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl Finding {
+    pub(crate) fn scope(&self) -> Arc<Scope> {
+        Scope::new(&self.upstream, &self.database, &self.user)
+    }
+
+    fn subject(&self) -> (FindingKind, Fingerprint, &str, &str, &str) {
+        (self.kind, self.fingerprint, &self.upstream, &self.database, &self.user)
+    }
+}
+
+/// Applies every rule to every entry. A `restored` finding stands until a new one replaces it.
+pub(crate) fn find(
+    table: &Table,
+    timeline: &Timeline,
+    restored: &[Finding],
+    now: u64,
+) -> Vec<Finding> {
+    let windows = WINDOWS.map(|window| troubled_since(timeline, now.saturating_sub(window)));
+    let mut suspicions = Vec::new();
+    table.for_each(|id, entry| {
+        let recent = || windows.iter().filter_map(|window| window.get(&id));
+        let all = [
+            entry.loops.worst(now).map(Suspicion::Loop),
+            recent().rev().find_map(Suspicion::idle),
+            recent().find_map(|recent| Suspicion::errors(recent, &entry.total)),
+            entry.trend.slowdown(now).map(Suspicion::Slower),
+        ];
+        suspicions.extend(all.into_iter().flatten().map(|suspicion| (id, suspicion)));
+    });
+
+    // Sentences are written only for those that will be shown.
+    suspicions.sort_by_key(|(id, s)| (s.kind(), std::cmp::Reverse(s.cost()), *id));
+    let by_kind = suspicions.chunk_by(|a, b| a.1.kind() == b.1.kind());
+    let shown = by_kind.flat_map(|same| same.iter().take(MAX_PER_KIND));
+    let mut findings: Vec<_> = shown.filter_map(|(id, s)| describe(table, *id, s)).collect();
+    for old in restored {
+        if !findings.iter().any(|new| new.subject() == old.subject()) {
+            findings.push(old.clone());
+        }
+    }
+    merge(findings, Vec::new())
+}
+
+/// Both lists, the most costly first. Of two about one thing the costlier stays, since its sentence
+/// quotes its own figures.
+pub(crate) fn merge(mut findings: Vec<Finding>, more: Vec<Finding>) -> Vec<Finding> {
+    findings.extend(more);
+    findings.sort_by(|a, b| a.subject().cmp(&b.subject()).then(b.cost_ms.total_cmp(&a.cost_ms)));
+    findings.dedup_by(|a, b| a.subject() == b.subject());
+    findings.sort_by(|a, b| b.cost_ms.total_cmp(&a.cost_ms));
+    let mut counts = HashMap::<FindingKind, usize>::new();
+    findings.retain(|finding| {
+        *counts.entry(finding.kind).and_modify(|n| *n += 1).or_insert(1) <= MAX_PER_KIND
+    });
+    findings
+}
+
+/// The totals since `cutoff` of the entries that had errors or long pauses then.
+fn troubled_since(timeline: &Timeline, cutoff: u64) -> HashMap<Id, Tally> {
+    let is_troubled = |part: &Tally| part.errors.total() > 0 || part.counters.long_idles > 0;
+    let troubled = timeline.parts_since(cutoff).filter(|(_, part)| is_troubled(part));
+    let mut sums: HashMap<Id, Tally> = troubled.map(|(id, _)| (id, Tally::default())).collect();
+    if !sums.is_empty() {
+        for (id, part) in timeline.parts_since(cutoff) {
+            sums.entry(id).and_modify(|sum| sum.merge_totals(part));
+        }
+    }
+    sums
+}
+
+fn describe(table: &Table, id: Id, suspicion: &Suspicion) -> Option<Finding> {
+    let (scope, text) =
+        table.read(id, |entry| (Arc::clone(&entry.scope), Arc::clone(&entry.text)))?;
+    let parent_fingerprint = suspicion.parent();
+    let parent_query = parent_fingerprint.map(|parent| {
+        let text = table.read(id.with(parent), |entry| entry.text.to_string());
+        text.unwrap_or_else(|| format!("statement {parent}"))
+    });
+    Some(Finding {
+        kind: suspicion.kind(),
+        upstream: scope.upstream.to_string(),
+        database: scope.database.to_string(),
+        user: scope.user.to_string(),
+        fingerprint: id.fingerprint,
+        query: text.to_string(),
+        summary: suspicion.summary(&text, parent_query.as_deref().unwrap_or_default()),
+        count: suspicion.count(),
+        // Whole microseconds are read back from JSON exactly.
+        cost_ms: millis(suspicion.cost() / 1000 * 1000),
+        parent_fingerprint,
+        parent_query,
+    })
+}

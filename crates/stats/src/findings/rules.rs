@@ -1,0 +1,174 @@
+//! When errors and pauses are findings, and the sentence for each kind.
+
+use pgtally_sql::Fingerprint;
+
+use super::FindingKind;
+use super::loops::Loop;
+use super::trend::Slowdown;
+use crate::scope::shortened;
+use crate::tally::{Sqlstate, Tally};
+use crate::units::{HOUR, MILLISECOND, MINUTE, counted, spoken};
+
+/// Errors and pauses are judged over each of these, so that neither a burst nor a trickle hides.
+pub(super) const WINDOWS: [u64; 2] = [5 * MINUTE, HOUR];
+
+/// A shorter pause in a transaction may be only the network or a busy client.
+pub(crate) const LONG_IDLE: u64 = 50 * MILLISECOND;
+/// One pause of this length is a finding.
+const VERY_LONG_IDLE: u64 = 500 * MILLISECOND;
+/// So are long pauses that add up to this, if they follow one call in `IDLE_ONE_IN`.
+const HABITUAL_IDLE: u64 = 200 * MILLISECOND;
+const IDLE_ONE_IN: u64 = 10;
+
+/// Failing this often is a finding whatever came before.
+const MOSTLY_FAILING: f64 = 0.5;
+/// Otherwise the share must have doubled, with a few errors and this share, or with many.
+const NOTABLE_ERROR_SHARE: f64 = 0.01;
+const FEW_ERRORS: u64 = 3;
+const MANY_ERRORS: u64 = 50;
+
+const MAX_QUOTE_BYTES: usize = 160;
+
+/// A finding's figures, before it is put into words.
+pub(super) enum Suspicion {
+    Loop(Loop),
+    Idle { pauses: u64, nanos: u64, longest: u64 },
+    Errors { errors: u64, calls: u64, nanos: u64, commonest: Sqlstate, share_before: Option<f64> },
+    Slower(Slowdown),
+}
+
+impl Suspicion {
+    pub fn idle(Tally { counters, .. }: &Tally) -> Option<Self> {
+        let (pauses, nanos) = (counters.long_idles, counters.long_idle_nanos);
+        let is_habit = nanos >= HABITUAL_IDLE && pauses >= counters.calls.div_ceil(IDLE_ONE_IN);
+        let longest = counters.max_idle_nanos;
+        (is_habit || longest >= VERY_LONG_IDLE).then_some(Self::Idle { pauses, nanos, longest })
+    }
+
+    pub fn errors(recent: &Tally, total: &Tally) -> Option<Self> {
+        let errors = recent.errors.total();
+        let calls = recent.counters.calls.max(errors);
+        let share = errors as f64 / calls as f64;
+        let calls_before = total.counters.calls.saturating_sub(calls);
+        let errors_before = total.errors.total().saturating_sub(errors);
+        let share_before = (calls_before > 0).then(|| errors_before as f64 / calls_before as f64);
+
+        let has_risen = share >= 2.0 * share_before.unwrap_or(0.0);
+        let is_notable =
+            errors >= MANY_ERRORS || errors >= FEW_ERRORS && share >= NOTABLE_ERROR_SHARE;
+        (share >= MOSTLY_FAILING || has_risen && is_notable).then_some(Self::Errors {
+            errors,
+            calls,
+            nanos: recent.counters.mean_nanos().saturating_mul(errors),
+            commonest: recent.errors.commonest()?,
+            share_before: share_before.filter(|_| has_risen),
+        })
+    }
+
+    pub fn kind(&self) -> FindingKind {
+        match self {
+            Self::Loop(_) => FindingKind::NPlusOne,
+            Self::Idle { .. } => FindingKind::IdleInTransaction,
+            Self::Errors { .. } => FindingKind::Errors,
+            Self::Slower(_) => FindingKind::Slower,
+        }
+    }
+
+    pub fn parent(&self) -> Option<Fingerprint> {
+        match self {
+            Self::Loop(found) => Some(found.parent),
+            _ => None,
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        match *self {
+            Self::Loop(found) => found.sums.repeats.unsigned_abs(),
+            Self::Idle { pauses, .. } => pauses,
+            Self::Errors { errors, .. } => errors,
+            Self::Slower(slowdown) => slowdown.calls,
+        }
+    }
+
+    pub fn cost(&self) -> u64 {
+        match *self {
+            Self::Loop(found) => found.avoidable_nanos(),
+            Self::Idle { nanos, .. } | Self::Errors { nanos, .. } => nanos,
+            Self::Slower(Slowdown { calls, before, after }) => {
+                (after - before).saturating_mul(calls)
+            }
+        }
+    }
+
+    pub fn summary(&self, query: &str, parent_query: &str) -> String {
+        match *self {
+            Self::Loop(Loop { sums, .. }) => format!(
+                "`{}` ran {} times in {}, about once for each row of `{}`. Fetching those rows \
+                 with one query (a join, `= ANY($1)` or the ORM's eager loading) would save up to {}.",
+                shortened(query, MAX_QUOTE_BYTES),
+                sums.repeats,
+                counted(sums.loops.unsigned_abs(), "loop"),
+                shortened(parent_query, MAX_QUOTE_BYTES),
+                spoken(self.cost()),
+            ),
+            Self::Idle { pauses, nanos, longest } => format!(
+                "{} after this statement, holding locks and a connection. Commit first, or move \
+                 the work that follows it out of the transaction.",
+                match pauses {
+                    1 => format!("A transaction sat idle for {}", spoken(nanos)),
+                    _ => format!(
+                        "Transactions sat idle {pauses} times for {} in all (the longest {})",
+                        spoken(nanos),
+                        spoken(longest),
+                    ),
+                },
+            ),
+            Self::Errors { errors, calls, commonest, share_before, .. } => format!(
+                "{errors} of {} failed ({}{}), most often with SQLSTATE {}. {}",
+                counted(calls, "recent call"),
+                percent(errors as f64 / calls as f64),
+                share_before.map_or(String::new(), |share| format!(", up from {}", percent(share))),
+                commonest.as_str(),
+                remedy(commonest.as_str()),
+            ),
+            Self::Slower(Slowdown { calls, before, after }) => format!(
+                "Its last {calls} calls typically took {}, up from {} ({:.1} times as long). Look \
+                 for a changed plan, a missing index or lock waits.",
+                spoken(after),
+                spoken(before),
+                after as f64 / before.max(1) as f64,
+            ),
+        }
+    }
+}
+
+fn percent(share: f64) -> String {
+    match share * 100.0 {
+        percent if percent > 0.0 && percent < 1.0 => format!("{percent:.2}%"),
+        percent => format!("{percent:.0}%"),
+    }
+}
+
+/// The codes are from appendix A of PostgreSQL's manual. The first prefix that matches counts.
+fn remedy(sqlstate: &str) -> &'static str {
+    const REMEDIES: [(&str, &str); 16] = [
+        ("08", "The connection ended meanwhile: look at client timeouts and server restarts."),
+        ("22012", "It divides by zero: guard the divisor, for example with NULLIF."),
+        ("22", "A value is invalid or out of range: check the input before sending it."),
+        ("23502", "A required column is null: give it a value or a default."),
+        ("23503", "It breaks a foreign key: check the order of writes."),
+        ("23505", "It repeats a unique key: if that is expected, use ON CONFLICT."),
+        ("23", "It breaks a constraint: check the data before writing it."),
+        ("25P02", "Its transaction had already failed: fix the statement before it."),
+        ("40001", "It could not be serialised: retry the transaction, and keep it short."),
+        ("40P01", "It deadlocked: take locks in the same order everywhere."),
+        ("42501", "It lacks a privilege: check this user's grants."),
+        ("42601", "It has a syntax error: fix the code that builds it."),
+        ("42", "It does not fit the schema: check that code and migrations agree."),
+        ("53", "The server is short of disk, memory or connections."),
+        ("55P03", "It could not get a lock: find the transaction that holds it."),
+        ("57014", "It was cancelled or timed out: make it faster, or allow it more time."),
+    ];
+    let known = REMEDIES.iter().find(|(prefix, _)| sqlstate.starts_with(prefix));
+    known.map_or("The server's log has the message.", |(_, remedy)| remedy)
+}

@@ -1,0 +1,203 @@
+//! The last hour, in periods that grow longer as they age.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::scope::Id;
+use crate::table::Delta;
+use crate::tally::{Tally, add};
+use crate::units::{HOUR, MILLISECOND, MINUTE, SECOND, millis, rfc3339, seconds};
+
+/// How far back [`Registry::since`](crate::Registry::since) and a [`History`] can go.
+pub const MAX_HISTORY: Duration = Duration::from_nanos(HOUR);
+
+const SHORTEST_PERIOD: u64 = 10 * SECOND;
+/// From an age, a period's length. Each length divides the one before.
+const LONGER_PERIODS: [(u64, u64); 2] = [(15 * MINUTE, 5 * MINUTE), (2 * MINUTE, MINUTE)];
+/// Past this the largest period adds its lighter half to its `other`.
+const BUDGET_BYTES: usize = 6 << 20;
+
+/// Traffic over time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    /// Oldest first and without gaps. The last is still growing.
+    pub points: Vec<Point>,
+}
+
+/// The traffic of one period.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    /// Its start, in RFC 3339.
+    pub time: String,
+    /// Its length, which is never zero.
+    pub seconds: f64,
+    pub calls: u64,
+    pub errors: u64,
+    pub rows: u64,
+    pub total_ms: f64,
+}
+
+#[derive(Default)]
+pub(crate) struct Timeline {
+    started: u64,
+    /// By their start. One without traffic is not stored.
+    periods: BTreeMap<u64, Period>,
+}
+
+/// The sum of the latest periods.
+pub(crate) struct Recent {
+    pub started: u64,
+    pub entries: HashMap<Id, Tally>,
+    pub other: Tally,
+}
+
+#[derive(Default)]
+struct Period {
+    entries: HashMap<Id, Box<Tally>>,
+    other: Tally,
+    bytes: usize,
+}
+
+impl Timeline {
+    pub fn new(started: u64) -> Self {
+        Self { started, periods: BTreeMap::new() }
+    }
+
+    pub fn started(&self) -> u64 {
+        self.started
+    }
+
+    pub fn count(&mut self, delta: Delta) {
+        let time = delta.fresh.tally.counters.last_seen.max(self.started);
+        let period = self.periods.entry(time - time % SHORTEST_PERIOD).or_default();
+        if delta.text.is_none() {
+            return period.other.merge_totals(&delta.fresh.tally);
+        }
+        period.add(delta.id, Box::new(delta.fresh.tally));
+        if let Some(tally) = period.entries.get_mut(&delta.id) {
+            tally.histogram.subtract(&delta.fresh.withdrawn);
+        }
+    }
+
+    /// Joins periods that have aged, drops those past the hour, and keeps to the budget.
+    pub fn advance(&mut self, now: u64) {
+        self.periods.retain(|&start, _| period_at(start, now).end > now.saturating_sub(HOUR));
+        let is_misplaced = |&start: &u64| period_at(start, now).start != start;
+        for start in self.periods.keys().copied().filter(is_misplaced).collect::<Vec<_>>() {
+            let part = self.periods.remove(&start).unwrap_or_default();
+            let whole = self.periods.entry(period_at(start, now).start).or_default();
+            whole.other.merge_totals(&part.other);
+            part.entries.into_iter().for_each(|(id, tally)| whole.add(id, tally));
+        }
+        while self.periods.values().map(|period| period.bytes).sum::<usize>() > BUDGET_BYTES {
+            self.periods.values_mut().max_by_key(|period| period.bytes).map(Period::halve);
+        }
+    }
+
+    /// Each entry's part of each period, unless all of that part came before `cutoff`.
+    pub fn parts_since(&self, cutoff: u64) -> impl Iterator<Item = (Id, &Tally)> {
+        let parts = self.periods.values().flat_map(|period| &period.entries);
+        parts
+            .map(|(&id, tally)| (id, &**tally))
+            .filter(move |(_, t)| t.counters.last_seen >= cutoff)
+    }
+
+    pub fn since(&self, cutoff: u64) -> Recent {
+        let mut recent =
+            Recent { started: cutoff, entries: HashMap::new(), other: Tally::default() };
+        for (id, tally) in self.parts_since(cutoff) {
+            recent.entries.entry(id).or_default().merge(tally);
+        }
+        for period in self.periods.values().filter(|p| p.other.counters.last_seen >= cutoff) {
+            recent.other.merge_totals(&period.other);
+        }
+        let tallies = recent.entries.values().chain([&recent.other]).filter(|t| !t.is_empty());
+        recent.started = tallies.map(|tally| tally.counters.first_seen).fold(cutoff, u64::min);
+        recent
+    }
+
+    /// Of the entries `ids`, or of all traffic.
+    pub fn history(&self, ids: Option<&[Id]>, now: u64) -> History {
+        let mut points = Vec::new();
+        let mut span = period_at(now.saturating_sub(HOUR).max(self.started), now);
+        let nothing = Period::default();
+        while span.start <= now {
+            let period = self.periods.get(&span.start).unwrap_or(&nothing);
+            let start = span.start.max(self.started);
+            let length = span.end.min(now).saturating_sub(start).max(MILLISECOND);
+            let entries = &period.entries;
+            points.push(match ids {
+                Some(ids) => {
+                    point(start, length, ids.iter().filter_map(|id| Some(&**entries.get(id)?)))
+                }
+                None => point(start, length, entries.values().map(|t| &**t).chain([&period.other])),
+            });
+            span = period_at(span.end, now);
+        }
+        History { points }
+    }
+}
+
+impl Period {
+    fn add(&mut self, id: Id, tally: Box<Tally>) {
+        match self.entries.entry(id) {
+            Entry::Occupied(mut place) => {
+                self.bytes -= bytes_of(place.get());
+                place.get_mut().merge(&tally);
+                self.bytes += bytes_of(place.get());
+            }
+            Entry::Vacant(place) => self.bytes += bytes_of(place.insert(tally)),
+        }
+    }
+
+    fn halve(&mut self) {
+        let mut entries: Vec<_> = self.entries.drain().collect();
+        let lighter = entries.len().div_ceil(2);
+        // Errors count heavily, since findings look for them here.
+        entries.select_nth_unstable_by_key(lighter - 1, |(id, tally)| {
+            let errors = tally.errors.total().saturating_mul(100 * MILLISECOND);
+            ((tally.counters.load(MILLISECOND) as u64).saturating_add(errors), *id)
+        });
+        for (_, tally) in entries.drain(..lighter) {
+            self.bytes -= bytes_of(&tally);
+            self.other.merge_totals(&tally);
+        }
+        self.entries = entries.into_iter().collect();
+    }
+}
+
+/// The period that `time` belongs to at `now`.
+fn period_at(time: u64, now: u64) -> Range<u64> {
+    let span = |length: u64| time - time % length..(time - time % length).saturating_add(length);
+    let mut longer = LONGER_PERIODS.into_iter().map(|(age, length)| (age, span(length)));
+    let aged = longer.find(|(age, span)| span.end <= now.saturating_sub(*age));
+    aged.map_or(span(SHORTEST_PERIOD), |(_, span)| span)
+}
+
+fn bytes_of(tally: &Tally) -> usize {
+    /// A place in the map, and the allocator's own headers.
+    const OVERHEAD: usize = 96;
+    OVERHEAD + size_of::<Tally>() + tally.heap_bytes()
+}
+
+fn point<'a>(start: u64, length: u64, tallies: impl Iterator<Item = &'a Tally>) -> Point {
+    let [mut calls, mut errors, mut rows, mut nanos] = [0; 4];
+    for tally in tallies {
+        add(&mut calls, tally.counters.calls);
+        add(&mut errors, tally.errors.total());
+        add(&mut rows, tally.counters.rows);
+        add(&mut nanos, tally.counters.nanos);
+    }
+    Point {
+        time: rfc3339(start),
+        seconds: seconds(length),
+        calls,
+        errors,
+        rows,
+        total_ms: millis(nanos),
+    }
+}

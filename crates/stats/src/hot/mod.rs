@@ -1,0 +1,132 @@
+//! What runs on a worker thread for every call.
+
+mod cache;
+mod client;
+mod sampling;
+mod slot;
+
+use std::sync::{Arc, Mutex};
+
+use pgtally_sql::{Fingerprint, Tags};
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+
+pub(crate) use cache::Cache;
+pub use client::Client;
+pub(crate) use sampling::Sampling;
+
+use crate::registry::{Registry, lock};
+use crate::tally::ONE_CALL;
+use client::LastCall;
+use slot::Slot;
+
+/// A statement, as far as statistics know it.
+#[derive(Clone, Copy, Debug)]
+pub struct Query<'a> {
+    pub fingerprint: Fingerprint,
+    /// The normalised text. An entry keeps the first that it is given.
+    pub text: &'a Arc<str>,
+    /// Whether the statement was too long to be read to its end.
+    pub truncated: bool,
+    pub is_select: bool,
+}
+
+/// One completed execution of a statement.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    pub query: Query<'a>,
+    pub tags: &'a Tags,
+    /// When the completion arrived.
+    pub finished: u64,
+    pub nanos: u64,
+    /// The part of `nanos` spent in Parse and Bind, where that is known.
+    pub plan_nanos: u64,
+    /// Whether `nanos` is a share of an interval in which several statements completed.
+    pub shared_time: bool,
+    pub rows: u64,
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+    /// The SQLSTATE, if it failed.
+    pub error: Option<[u8; 5]>,
+}
+
+/// Counts calls for one thread, in a cache of its own that the registry drains when it is read.
+pub struct Recorder {
+    registry: Arc<Registry>,
+    /// Only a drain contends for this, and holds it just to swap two pointers.
+    cache: Arc<WorkerCache>,
+    random: SmallRng,
+}
+
+/// Aligned so that no two workers write to one cache line.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct WorkerCache(pub Mutex<Cache>);
+
+impl Recorder {
+    /// Counts a call. Any read that starts afterwards sees it.
+    pub fn record(&mut self, client: &mut Client, call: &Call<'_>) {
+        let Registry { table, sampling, .. } = &*self.registry;
+        let is_slow = sampling.is_slow(call.nanos);
+        let mut cache = lock(&self.cache.0);
+        let slot = cache.slot(table, &client.scope, call.query, is_slow);
+
+        let is_certain = slot.take_first() || is_slow || call.error.is_some();
+        let weight = if is_certain { ONE_CALL } else { sampling.draw(&mut self.random) };
+        slot.count_call(call, weight);
+        slot.count_caller(&client.application, call, weight, weight);
+        client.loops.observe(call, slot.loops());
+        client.last =
+            Some(LastCall { fingerprint: call.query.fingerprint, nanos: call.nanos, weight });
+        if slot.is_due() {
+            slot.flush(table);
+        }
+    }
+
+    /// Adds a later batch of a suspended portal: its rows, time, bytes and error, but no call.
+    pub fn extend(&mut self, client: &mut Client, batch: &Call<'_>) {
+        let Registry { table, sampling, .. } = &*self.registry;
+        let mut cache = lock(&self.cache.0);
+        let slot = cache.slot(table, &client.scope, batch.query, false);
+
+        slot.count_batch(batch);
+        let last = client.last.as_mut().filter(|last| last.fingerprint == batch.query.fingerprint);
+        let weight = match last {
+            Some(last) => {
+                let before = last.nanos;
+                last.nanos = before.saturating_add(batch.nanos);
+                slot.lengthen_call(before, last.nanos, last.weight);
+                last.weight
+            }
+            None => sampling.draw(&mut self.random),
+        };
+        slot.count_caller(&client.application, batch, 0, weight);
+        client.loops.add_rows(batch);
+        if slot.is_due() {
+            slot.flush(table);
+        }
+    }
+
+    /// Charges a pause inside a transaction to the statement that came before it.
+    pub fn idle_in_transaction(
+        &mut self,
+        client: &mut Client,
+        after: Query<'_>,
+        nanos: u64,
+        now: u64,
+    ) {
+        let Registry { table, sampling, .. } = &*self.registry;
+        let mut cache = lock(&self.cache.0);
+        cache.slot(table, &client.scope, after, sampling.is_slow(nanos)).count_idle(nanos, now);
+    }
+
+    /// Forgets what the connection was doing. All that it did is counted already.
+    pub fn disconnect(&mut self, client: &mut Client, _now: u64) {
+        client.loops = Default::default();
+        client.last = None;
+    }
+
+    pub(crate) fn new(registry: Arc<Registry>, cache: Arc<WorkerCache>, seed: u64) -> Self {
+        Self { registry, cache, random: SmallRng::seed_from_u64(seed) }
+    }
+}

@@ -1,0 +1,231 @@
+use std::mem;
+use std::sync::Arc;
+
+use super::Call;
+use crate::findings::{LONG_IDLE, Loops, Moments};
+use crate::series::{BucketCounts, duration_bucket};
+use crate::table::{Entry, Lease, Table};
+use crate::tally::histogram::{OCTAVES, PER_OCTAVE, bucket_of};
+use crate::tally::{Callers, Counters, Errors, Histogram, Label, ONE_CALL, Sqlstate, add};
+
+/// A young entry hears from its slot this often, so that it has a past to be slower than even
+/// before the first drain.
+const YOUNG_BATCH: u64 = 16;
+
+/// What one worker counted for one entry and has not yet handed over. It keeps its buffers.
+#[derive(Default)]
+pub(super) struct Slot {
+    lease: Option<Lease>,
+    flushed_calls: u64,
+    counters: Counters,
+    moments: Moments,
+    buckets: BucketCounts,
+    pages: Pages,
+    callers: Callers,
+    errors: Errors,
+    withdrawn: Histogram,
+    loops: Loops,
+}
+
+/// A histogram that adds without searching: a page of weights for each octave in use.
+struct Pages {
+    /// For each octave its page's position plus one, or zero.
+    index: [u8; OCTAVES],
+    pages: Vec<[u64; PER_OCTAVE]>,
+}
+
+impl Slot {
+    pub fn occupy(&mut self, lease: Lease) {
+        self.lease = Some(lease);
+        self.flushed_calls = 0;
+    }
+
+    pub fn uses(&self) -> u64 {
+        self.flushed_calls + self.counters.calls
+    }
+
+    /// Whether the call at hand is the entry's first.
+    #[inline]
+    pub fn take_first(&mut self) -> bool {
+        self.lease.as_mut().is_some_and(|lease| mem::take(&mut lease.awaits_first_call))
+    }
+
+    #[inline]
+    pub fn loops(&mut self) -> &mut Loops {
+        &mut self.loops
+    }
+
+    /// Counts a call, in detail unless `weight` is zero.
+    #[inline]
+    pub fn count_call(&mut self, call: &Call<'_>, weight: u64) {
+        self.count_batch(call);
+        let counters = &mut self.counters;
+        let shortest = if counters.calls == 0 { u64::MAX } else { counters.min_nanos };
+        counters.min_nanos = shortest.min(call.nanos);
+        counters.max_nanos = counters.max_nanos.max(call.nanos);
+        counters.squared_nanos = counters.squared_nanos.saturating_add(square(call.nanos));
+        counters.calls += 1;
+        counters.shared_time_calls += u64::from(call.shared_time);
+        self.buckets[duration_bucket(call.nanos)] += 1;
+
+        let bucket = bucket_of(call.nanos);
+        if call.error.is_none() {
+            self.moments.add(bucket);
+        }
+        if weight > 0 {
+            counters.recorded += 1;
+            add(&mut counters.variance, weight * (weight - ONE_CALL) / ONE_CALL);
+            self.pages.add(bucket, weight);
+        }
+    }
+
+    /// Counts what a call and a later batch of it have in common.
+    #[inline]
+    pub fn count_batch(&mut self, batch: &Call<'_>) {
+        self.see(batch.finished);
+        add(&mut self.counters.rows, batch.rows);
+        add(&mut self.counters.bytes_in, batch.bytes_in);
+        add(&mut self.counters.bytes_out, batch.bytes_out);
+        add(&mut self.counters.nanos, batch.nanos);
+        add(&mut self.counters.plan_nanos, batch.plan_nanos);
+        if let Some(code) = batch.error {
+            self.errors.add(Sqlstate::new(&code), 1);
+        }
+    }
+
+    #[inline]
+    pub fn count_caller(
+        &mut self,
+        application: &Arc<Label>,
+        call: &Call<'_>,
+        call_weight: u64,
+        time_weight: u64,
+    ) {
+        let nanos = match time_weight {
+            0 => return,
+            ONE_CALL => call.nanos,
+            _ => call.nanos.saturating_mul(time_weight) / ONE_CALL,
+        };
+        self.callers.add(application, call.tags, call_weight, nanos, call.finished);
+    }
+
+    /// Corrects the distribution for a call that was counted as taking only `before`.
+    pub fn lengthen_call(&mut self, before: u64, after: u64, weight: u64) {
+        let counters = &mut self.counters;
+        counters.max_nanos = counters.max_nanos.max(after);
+        counters.squared_nanos =
+            counters.squared_nanos.saturating_add(square(after) - square(before));
+        if weight > 0 && bucket_of(before) != bucket_of(after) {
+            self.withdrawn.add(bucket_of(before), weight);
+            self.pages.add(bucket_of(after), weight);
+        }
+        // A bucket that Prometheus may have seen cannot give a call back.
+        if self.buckets[duration_bucket(before)] > 0 {
+            self.buckets[duration_bucket(before)] -= 1;
+            self.buckets[duration_bucket(after)] += 1;
+        }
+    }
+
+    #[inline]
+    pub fn count_idle(&mut self, nanos: u64, now: u64) {
+        self.see(now);
+        let counters = &mut self.counters;
+        add(&mut counters.idle_nanos, nanos);
+        if nanos >= LONG_IDLE {
+            counters.long_idles += 1;
+            add(&mut counters.long_idle_nanos, nanos);
+            counters.max_idle_nanos = counters.max_idle_nanos.max(nanos);
+        }
+    }
+
+    /// Whether the slot must be flushed before it counts more.
+    #[inline]
+    pub fn is_due(&self) -> bool {
+        let is_young = || self.lease.as_ref().is_some_and(|lease| lease.is_young);
+        self.counters.calls == YOUNG_BATCH && is_young()
+            || self.callers.is_overfull()
+            || self.loops.is_overfull()
+    }
+
+    #[cold]
+    pub fn flush(&mut self, table: &Table) {
+        if let Some(mut lease) = self.lease.take() {
+            table.update(&mut lease, |entry| self.empty_into(entry));
+            self.lease = Some(lease);
+        }
+    }
+
+    pub fn vacate(&mut self, table: &Table) {
+        if let Some(lease) = self.lease.take() {
+            table.release(lease, |entry| self.empty_into(entry));
+        }
+    }
+
+    #[inline]
+    fn see(&mut self, now: u64) {
+        if self.counters.first_seen == 0 {
+            self.counters.first_seen = now;
+        }
+        self.counters.last_seen = self.counters.last_seen.max(now);
+    }
+
+    fn empty_into(&mut self, entry: &mut Entry) {
+        let counters = mem::take(&mut self.counters);
+        self.flushed_calls += counters.calls;
+        entry.trend.observe(mem::take(&mut self.moments), counters.last_seen);
+        entry.loops.absorb(&mut self.loops, counters.last_seen);
+
+        let fresh = entry.fresh.get_or_insert_default();
+        fresh.tally.counters.merge(&counters);
+        fresh.tally.errors.merge(&self.errors);
+        fresh.tally.callers.merge(&self.callers);
+        fresh.withdrawn.merge(&self.withdrawn);
+        self.pages.empty_into(&mut fresh.tally.histogram);
+        for (sum, count) in fresh.buckets.iter_mut().zip(mem::take(&mut self.buckets)) {
+            *sum += count;
+        }
+        self.errors.clear();
+        self.callers.clear();
+        self.withdrawn.clear();
+    }
+}
+
+impl Pages {
+    #[inline]
+    fn add(&mut self, bucket: u16, weight: u64) {
+        let (octave, step) = (usize::from(bucket) / PER_OCTAVE, usize::from(bucket) % PER_OCTAVE);
+        if self.index[octave] == 0 {
+            self.open(octave);
+        }
+        add(&mut self.pages[usize::from(self.index[octave]) - 1][step], weight);
+    }
+
+    #[cold]
+    fn open(&mut self, octave: usize) {
+        self.pages.reserve_exact(1);
+        self.pages.push([0; PER_OCTAVE]);
+        self.index[octave] = self.pages.len() as u8;
+    }
+
+    fn empty_into(&mut self, histogram: &mut Histogram) {
+        for (octave, &page) in self.index.iter().enumerate().filter(|&(_, &page)| page > 0) {
+            let weights = self.pages[usize::from(page) - 1].iter().enumerate();
+            for (step, &weight) in weights.filter(|&(_, &weight)| weight > 0) {
+                histogram.add((octave * PER_OCTAVE + step) as u16, weight);
+            }
+        }
+        self.index = [0; OCTAVES];
+        self.pages.clear();
+    }
+}
+
+impl Default for Pages {
+    fn default() -> Self {
+        Self { index: [0; OCTAVES], pages: Vec::new() }
+    }
+}
+
+#[inline]
+fn square(nanos: u64) -> u128 {
+    u128::from(nanos) * u128::from(nanos)
+}

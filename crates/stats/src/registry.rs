@@ -1,0 +1,266 @@
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{fmt, mem};
+
+use crate::filter::Filter;
+use crate::findings::{self, Finding};
+use crate::history::{History, Timeline};
+use crate::hot::{Cache, Client, Recorder, Sampling, WorkerCache};
+use crate::scope::Scope;
+use crate::series::{Board, Series};
+use crate::settings::Settings;
+use crate::snapshot::Snapshot;
+use crate::table::Table;
+use crate::tally::Tally;
+use crate::units::{HOUR, MINUTE, decay, nanos};
+
+/// An entry's recent load halves in this time.
+const RECENT_LOAD_HALF_LIFE: u64 = 10 * MINUTE;
+/// It also shrinks with each eviction, so that a newcomer can rise in a flood of any speed.
+const EVICTION_DECAY: f64 = 0.9;
+
+/// All statistics of a process.
+///
+/// Reading takes a lock and up to milliseconds, so it does not belong on a thread that relays.
+/// Workers never wait for that lock.
+pub struct Registry {
+    pub(crate) sampling: Sampling,
+    pub(crate) table: Table,
+    caches: Mutex<Vec<Arc<WorkerCache>>>,
+    books: Mutex<Books>,
+}
+
+/// What only readers and maintenance touch.
+#[derive(Default)]
+struct Books {
+    started: u64,
+    /// The latest time that a caller or a call has told.
+    now: u64,
+    /// Empty, to be swapped for a worker's.
+    spare_cache: Cache,
+    has_just_evicted: bool,
+    evictions: u64,
+    other: Tally,
+    board: Board,
+    timeline: Timeline,
+    restored_findings: Vec<Finding>,
+    restored_findings_expire: u64,
+}
+
+impl Registry {
+    /// Starts counting at `now`.
+    pub fn new(settings: Settings, now: u64) -> Arc<Registry> {
+        let registry = Arc::new(Self {
+            sampling: Sampling::default(),
+            table: Table::new(),
+            caches: Mutex::default(),
+            books: Mutex::new(Books {
+                started: now,
+                now,
+                timeline: Timeline::new(now),
+                ..Books::default()
+            }),
+        });
+        registry.configure(settings);
+        registry
+    }
+
+    /// Applies new settings to all later calls. No count is lost.
+    pub fn configure(&self, settings: Settings) {
+        let mut books = self.gather(0);
+        self.sampling.configure(&settings);
+        self.table.configure(&settings);
+        books.board.configure(&settings);
+    }
+
+    /// Makes an upstream's series exist before its first call.
+    pub fn add_upstream(&self, name: &str) {
+        lock(&self.books).board.add_upstream(name);
+    }
+
+    /// A recorder for one thread, which samples by `seed`. Its counts outlive it.
+    pub fn recorder(self: &Arc<Self>, seed: u64) -> Recorder {
+        let cache = Arc::<WorkerCache>::default();
+        lock(&self.caches).push(Arc::clone(&cache));
+        Recorder::new(Arc::clone(self), cache, seed)
+    }
+
+    /// The state of one connection.
+    pub fn client(&self, upstream: &str, database: &str, user: &str) -> Client {
+        Client::new(Scope::new(upstream, database, user))
+    }
+
+    /// Evicts, and moves series and history on. Call it whenever [`Self::wait_for_work`] returns.
+    pub fn maintain(&self, now: u64) {
+        drop(self.gather(now));
+    }
+
+    /// Blocks until eviction is due, [`Self::wake`] is called or `timeout` has passed.
+    pub fn wait_for_work(&self, timeout: Duration) {
+        self.table.room.wait(timeout);
+    }
+
+    /// Ends the current or the next [`Self::wait_for_work`].
+    pub fn wake(&self) {
+        self.table.room.ring();
+    }
+
+    /// Everything since the start or the last reset.
+    pub fn snapshot(&self, now: u64) -> Snapshot {
+        self.select(&Filter::default(), now)
+    }
+
+    /// A snapshot of only the entries that match.
+    pub fn select(&self, filter: &Filter, now: u64) -> Snapshot {
+        let books = self.gather(now);
+        let mut snapshot = Snapshot::new(books.started, now, books.other.clone());
+        // Searching text is slow, so it waits until no worker can be kept waiting.
+        let by_key = Filter { search: None, ..filter.clone() };
+        self.table.for_each(|id, entry| {
+            if by_key.matches(&entry.scope, id.fingerprint, "") {
+                snapshot.insert(id, entry, entry.total.clone());
+            }
+        });
+        snapshot.set_findings(self.find(&books));
+        snapshot.retain(filter);
+        snapshot
+    }
+
+    /// What happened in about the last `window`. [`Snapshot::started`] tells how far back it goes.
+    pub fn since(&self, window: Duration, now: u64) -> Snapshot {
+        let books = self.gather(now);
+        let cutoff = now.saturating_sub(nanos(window).min(HOUR)).max(books.timeline.started());
+        let mut recent = books.timeline.since(cutoff);
+        let mut snapshot = Snapshot::new(recent.started, now, Tally::default());
+        for (id, tally) in recent.entries {
+            let mut tally = Some(tally);
+            self.table
+                .read(id, |entry| snapshot.insert(id, entry, tally.take().unwrap_or_default()));
+            recent.other.merge_totals(&tally.unwrap_or_default());
+        }
+        snapshot.merge(Snapshot::new(recent.started, now, recent.other));
+        snapshot.set_findings(self.find(&books));
+        snapshot.drop_stray_findings();
+        snapshot
+    }
+
+    /// The last hour of the entries that match, added up. The default filter gives all traffic.
+    pub fn history(&self, filter: &Filter, now: u64) -> History {
+        let books = self.gather(now);
+        let ids = (*filter != Filter::default()).then(|| {
+            let mut entries = Vec::new();
+            self.table.for_each(|id, e| entries.push((id, e.scope.clone(), e.text.clone())));
+            entries.retain(|(id, scope, text)| filter.matches(scope, id.fingerprint, text));
+            entries.into_iter().map(|(id, ..)| id).collect::<Vec<_>>()
+        });
+        books.timeline.history(ids.as_deref(), books.now)
+    }
+
+    /// What deserves a developer's attention, the most costly first.
+    pub fn findings(&self, now: u64) -> Vec<Finding> {
+        self.find(&self.gather(now))
+    }
+
+    /// Forgets entries, history and findings. Series go on as they were.
+    pub fn reset(&self, now: u64) {
+        let mut books = self.gather(now);
+        self.table.clear();
+        books.started = now;
+        books.other = Tally::default();
+        books.timeline = Timeline::new(now);
+        books.restored_findings.clear();
+    }
+
+    /// Adds a snapshot to the entries. Series and history count only what this process sees.
+    pub fn restore(&self, snapshot: Snapshot) {
+        let mut books = lock(&self.books);
+        if snapshot.taken() > 0 {
+            books.started = books.started.min(snapshot.started());
+        }
+        books.restored_findings = snapshot.findings().to_vec();
+        books.restored_findings_expire = snapshot.taken().saturating_add(HOUR);
+        snapshot.restore_into(&self.table, &mut books.other);
+        self.evict(&mut books);
+    }
+
+    /// The series for one answer to Prometheus. Each call moves new series on from zero, so every
+    /// result must be shown.
+    pub fn scrape(&self) -> Series {
+        let mut books = self.gather(0);
+        let used = self.table.room.used();
+        Series {
+            entries: used.entries as u64,
+            text_bytes: used.text_bytes as u64,
+            evictions: books.evictions,
+            ..books.board.scrape()
+        }
+    }
+
+    /// Brings entries, series and history up to date with every call recorded so far.
+    fn gather(&self, now: u64) -> MutexGuard<'_, Books> {
+        let mut guard = lock(&self.books);
+        let books = &mut *guard;
+        self.drain(&mut books.spare_cache);
+
+        let by_time = decay(now.saturating_sub(books.now), RECENT_LOAD_HALF_LIFE);
+        let by_eviction = if books.has_just_evicted { EVICTION_DECAY } else { 1.0 };
+        let mut deltas = self.table.sweep(by_time * by_eviction);
+        // Free series go to those that came first.
+        deltas.sort_unstable_by_key(|delta| (delta.fresh.tally.counters.first_seen, delta.id));
+        let seen = deltas.iter().map(|delta| delta.fresh.tally.counters.last_seen);
+        books.now = seen.fold(books.now.max(now), u64::max);
+
+        books.board.advance(books.now);
+        for delta in deltas {
+            if delta.text.is_none() {
+                books.other.merge_totals(&delta.fresh.tally);
+            }
+            books.board.count(&delta);
+            books.timeline.count(delta);
+        }
+        books.timeline.advance(books.now);
+        self.evict(books);
+        guard
+    }
+
+    fn drain(&self, spare: &mut Cache) {
+        let mut caches = Vec::new();
+        lock(&self.caches).retain(|cache| {
+            // Asked before the drain, since a recorder may count until it is dropped.
+            let has_recorder = Arc::strong_count(cache) > 1;
+            caches.push(Arc::clone(cache));
+            has_recorder
+        });
+        for cache in caches {
+            mem::swap(&mut *lock(&cache.0), spare);
+            spare.drain(&self.table);
+        }
+    }
+
+    fn evict(&self, books: &mut Books) {
+        let evicted = self.table.evict(&mut books.other);
+        books.evictions += evicted;
+        books.has_just_evicted = evicted > 0;
+        self.table.room.rearm();
+    }
+
+    fn find(&self, books: &Books) -> Vec<Finding> {
+        let restored = match books.now < books.restored_findings_expire {
+            true => &books.restored_findings[..],
+            false => &[],
+        };
+        findings::find(&self.table, &books.timeline, restored, books.now)
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registry").field("used", &self.table.room.used()).finish_non_exhaustive()
+    }
+}
+
+/// A panic on one connection must not end the statistics of all the others.
+#[inline]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,175 @@
+//! Statistics at one moment, to show, store, merge and compare.
+
+mod estimate;
+mod format;
+mod statement;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry as Place;
+use std::mem;
+use std::sync::Arc;
+
+use pgtally_sql::Fingerprint;
+
+pub use estimate::Estimate;
+pub(crate) use estimate::Latency;
+pub use format::{SNAPSHOT_VERSION, SnapshotError};
+pub use statement::{Bucket, Caller, Statement, Totals};
+
+use crate::filter::Filter;
+use crate::findings::{self, Finding};
+use crate::hot::Query;
+use crate::scope::{Id, Scope};
+use crate::table::{Entry, Table};
+use crate::tally::{Histogram, Tally};
+
+/// Entries, what was evicted, and findings.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Snapshot {
+    started: u64,
+    /// Zero only in the default snapshot, which covers no time.
+    taken: u64,
+    entries: BTreeMap<Key, Record>,
+    other: Tally,
+    findings: Vec<Finding>,
+}
+
+type Key = (Fingerprint, Arc<Scope>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Record {
+    pub text: Arc<str>,
+    pub truncated: bool,
+    pub tally: Box<Tally>,
+}
+
+impl Snapshot {
+    /// When counting began, in nanoseconds since the Unix epoch.
+    pub fn started(&self) -> u64 {
+        self.started
+    }
+
+    /// When it was taken, in nanoseconds since the Unix epoch.
+    pub fn taken(&self) -> u64 {
+        self.taken
+    }
+
+    /// The entries, by total time, heaviest first.
+    pub fn statements(&self) -> Vec<Statement> {
+        let mut entries: Vec<_> = self.entries.iter().collect();
+        entries.sort_by_key(|(_, record)| std::cmp::Reverse(record.tally.counters.nanos));
+        entries
+            .into_iter()
+            .map(|((id, scope), record)| Statement::new(scope, *id, record))
+            .collect()
+    }
+
+    /// The sum of what has no entry of its own.
+    pub fn other(&self) -> Totals {
+        Totals::new(&self.other)
+    }
+
+    /// The sum of the entries and [`Self::other`].
+    pub fn totals(&self) -> Totals {
+        let mut sum = self.other.clone();
+        self.entries.values().for_each(|record| sum.merge_totals(&record.tally));
+        Totals::new(&sum)
+    }
+
+    /// The durations of all entries together, in four buckets per doubling, without gaps.
+    pub fn distribution(&self) -> Vec<Bucket> {
+        let mut sum = Histogram::default();
+        self.entries.values().for_each(|record| sum.merge(Latency::new(&record.tally).histogram()));
+        Bucket::all(&sum)
+    }
+
+    /// The findings, the most costly first.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// Adds the counts of another proxy or another time.
+    pub fn merge(&mut self, other: Snapshot) {
+        if self.taken == 0 || other.taken > 0 && other.started < self.started {
+            self.started = other.started;
+        }
+        self.taken = self.taken.max(other.taken);
+        other.entries.into_iter().for_each(|(key, record)| self.add(key, record));
+        self.other.merge_totals(&other.other);
+        self.findings = findings::merge(mem::take(&mut self.findings), other.findings);
+    }
+
+    /// What happened since `earlier`, a snapshot of the same proxy. After a reset that is everything.
+    pub fn after(&self, earlier: &Snapshot) -> Snapshot {
+        let mut between = self.clone();
+        if self.started != earlier.started || earlier.taken == 0 {
+            return between;
+        }
+        between.started = earlier.taken;
+        let mut counted_before = earlier.other.clone();
+        for (key, old) in &earlier.entries {
+            let first_seen = old.tally.counters.first_seen;
+            match between.entries.get_mut(key) {
+                Some(new) if new.tally.counters.first_seen <= first_seen => {
+                    new.tally.subtract(&old.tally)
+                }
+                // It was evicted meanwhile, so its old counts are now in `other`.
+                _ => counted_before.merge_totals(&old.tally),
+            }
+        }
+        between.other.subtract(&counted_before);
+        between.entries.retain(|_, record| !record.tally.is_empty());
+        between.drop_stray_findings();
+        between
+    }
+
+    /// Keeps the entries and findings that match. [`Self::other`] stays as it is.
+    pub fn retain(&mut self, filter: &Filter) {
+        self.entries.retain(|(id, scope), record| filter.matches(scope, *id, &record.text));
+        self.findings
+            .retain(|found| filter.matches(&found.scope(), found.fingerprint, &found.query));
+    }
+
+    pub(crate) fn new(started: u64, taken: u64, other: Tally) -> Self {
+        Self { started, taken, other, ..Self::default() }
+    }
+
+    pub(crate) fn records(&self) -> impl Iterator<Item = (Fingerprint, &Record)> {
+        self.entries.iter().map(|((fingerprint, _), record)| (*fingerprint, record))
+    }
+
+    pub(crate) fn insert(&mut self, id: Id, entry: &Entry, tally: Tally) {
+        let (text, truncated) = (Arc::clone(&entry.text), entry.truncated);
+        let record = Record { text, truncated, tally: Box::new(tally) };
+        self.add((id.fingerprint, Arc::clone(&entry.scope)), record);
+    }
+
+    pub(crate) fn set_findings(&mut self, findings: Vec<Finding>) {
+        self.findings = findings;
+    }
+
+    /// Keeps only the findings about statements that are listed.
+    pub(crate) fn drop_stray_findings(&mut self) {
+        self.findings
+            .retain(|found| self.entries.contains_key(&(found.fingerprint, found.scope())));
+    }
+
+    pub(crate) fn restore_into(self, table: &Table, other: &mut Tally) {
+        other.merge_totals(&self.other);
+        for ((fingerprint, scope), Record { text, truncated, tally }) in self.entries {
+            let query = Query { fingerprint, text: &text, truncated, is_select: false };
+            table.restore(&scope, query, &tally);
+        }
+    }
+
+    fn add(&mut self, key: Key, record: Record) {
+        match self.entries.entry(key) {
+            Place::Vacant(place) => drop(place.insert(record)),
+            Place::Occupied(place) => {
+                let known = place.into_mut();
+                known.truncated |= record.truncated;
+                known.tally.merge(&record.tally);
+            }
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! A snapshot's figures as people read them.
+
+use std::collections::BTreeMap;
+
+use pgtally_sql::Fingerprint;
+use serde::{Deserialize, Serialize};
+
+use super::{Estimate, Latency, Record};
+use crate::scope::Scope;
+use crate::tally::histogram::{PER_OCTAVE, start_of};
+use crate::tally::{Counters, Histogram, ONE_CALL, Tally};
+use crate::units::{millis, rfc3339};
+
+/// The application of the caller that stands for all those that are not listed.
+const OTHER_CALLERS: &str = "(other)";
+
+/// One entry. Only its percentiles and callers depend on sampling.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Statement {
+    pub upstream: String,
+    pub database: String,
+    pub user: String,
+    pub fingerprint: Fingerprint,
+    pub query: String,
+    /// Failed ones included.
+    pub calls: u64,
+    /// The calls that were recorded in detail.
+    pub recorded: u64,
+    /// The calls whose time is a share of a pipeline's or a multi-statement query's.
+    pub shared_time_calls: u64,
+    pub rows: u64,
+    pub errors: u64,
+    /// Up to 32 codes, and `other`.
+    pub errors_by_sqlstate: BTreeMap<String, u64>,
+    pub total_ms: f64,
+    pub mean_ms: f64,
+    pub min_ms: f64,
+    pub max_ms: f64,
+    pub stddev_ms: f64,
+    pub p50_ms: f64,
+    pub p95_ms: f64,
+    pub p99_ms: f64,
+    pub plan_ms: f64,
+    /// How long transactions sat idle after this statement.
+    pub idle_in_transaction_ms: f64,
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+    /// In RFC 3339.
+    pub first_seen: String,
+    pub last_seen: String,
+    /// Whether the statement was too long to be read to its end.
+    pub truncated: bool,
+    /// Heaviest first. A last one named `(other)` holds those that did not fit.
+    pub callers: Vec<Caller>,
+    /// Whether percentiles and callers are estimates.
+    pub estimated: bool,
+    pub estimate: Option<Estimate>,
+}
+
+/// The part of a statement that one application ran with one set of tags.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Caller {
+    pub application: String,
+    pub tags: BTreeMap<String, String>,
+    pub calls: u64,
+    pub total_ms: f64,
+}
+
+/// The exact figures of several statements together.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    pub calls: u64,
+    pub rows: u64,
+    pub errors: u64,
+    pub errors_by_sqlstate: BTreeMap<String, u64>,
+    pub total_ms: f64,
+    pub plan_ms: f64,
+    pub idle_in_transaction_ms: f64,
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+}
+
+/// How many calls took from one duration up to another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bucket {
+    pub from_ms: f64,
+    pub to_ms: f64,
+    pub calls: f64,
+}
+
+impl Statement {
+    pub(super) fn new(scope: &Scope, fingerprint: Fingerprint, record: &Record) -> Self {
+        let Tally { counters, errors, .. } = &*record.tally;
+        let latency = Latency::new(&record.tally);
+        let estimate = latency.estimate();
+        Self {
+            upstream: scope.upstream.to_string(),
+            database: scope.database.to_string(),
+            user: scope.user.to_string(),
+            fingerprint,
+            query: record.text.to_string(),
+            calls: counters.calls,
+            recorded: counters.recorded,
+            shared_time_calls: counters.shared_time_calls,
+            rows: counters.rows,
+            errors: errors.total(),
+            errors_by_sqlstate: errors.to_map(),
+            total_ms: millis(counters.nanos),
+            mean_ms: millis(counters.mean_nanos()),
+            min_ms: millis(latency.min),
+            max_ms: millis(latency.max),
+            stddev_ms: millis(standard_deviation(counters)),
+            p50_ms: millis(latency.quantile(0.5)),
+            p95_ms: millis(latency.quantile(0.95)),
+            p99_ms: millis(latency.quantile(0.99)),
+            plan_ms: millis(counters.plan_nanos),
+            idle_in_transaction_ms: millis(counters.idle_nanos),
+            bytes_in: counters.bytes_in,
+            bytes_out: counters.bytes_out,
+            first_seen: rfc3339(counters.first_seen),
+            last_seen: rfc3339(counters.last_seen),
+            truncated: record.truncated,
+            callers: Caller::all(&record.tally, latency.has_unseen_calls()),
+            estimated: estimate.is_some(),
+            estimate,
+        }
+    }
+}
+
+impl Caller {
+    /// Scaled to the exact totals, unless some calls had no chance to be sampled: whose those were
+    /// is not known.
+    fn all(Tally { counters, callers, .. }: &Tally, has_unseen_calls: bool) -> Vec<Self> {
+        let mut other_weight = callers.other_weight;
+        let mut other_nanos = callers.other_nanos;
+        let (mut calls_per_weight, mut time_scale) = (1.0 / ONE_CALL as f64, 1.0);
+        if has_unseen_calls {
+            let listed = callers.weight() - other_weight;
+            other_weight = counters.calls.saturating_mul(ONE_CALL).saturating_sub(listed);
+            other_nanos = counters.nanos.saturating_sub(callers.nanos() - other_nanos);
+        } else {
+            calls_per_weight = counters.calls as f64 / callers.weight().max(1) as f64;
+            time_scale = counters.nanos as f64 / callers.nanos().max(1) as f64;
+        }
+        let caller = |application: &str, tags, weight: u64, nanos: u64| Self {
+            application: application.to_owned(),
+            tags,
+            calls: (weight as f64 * calls_per_weight).round() as u64,
+            total_ms: millis((nanos as f64 * time_scale).round() as u64),
+        };
+
+        let mut all = Vec::with_capacity(callers.listed.len());
+        for share in &callers.listed {
+            let tags = share.label.tags.iter().map(|(key, value)| (key.into(), value.into()));
+            all.push(caller(&share.label.application, tags.collect(), share.weight, share.nanos));
+        }
+        all.sort_by(|a, b| b.total_ms.total_cmp(&a.total_ms));
+        if other_weight > 0 || other_nanos > 0 {
+            all.push(caller(OTHER_CALLERS, BTreeMap::new(), other_weight, other_nanos));
+        }
+        all
+    }
+}
+
+impl Totals {
+    pub(super) fn new(Tally { counters, errors, .. }: &Tally) -> Self {
+        Self {
+            calls: counters.calls,
+            rows: counters.rows,
+            errors: errors.total(),
+            errors_by_sqlstate: errors.to_map(),
+            total_ms: millis(counters.nanos),
+            plan_ms: millis(counters.plan_nanos),
+            idle_in_transaction_ms: millis(counters.idle_nanos),
+            bytes_in: counters.bytes_in,
+            bytes_out: counters.bytes_out,
+        }
+    }
+}
+
+impl Bucket {
+    pub(super) fn all(histogram: &Histogram) -> Vec<Self> {
+        const WIDTH: u16 = PER_OCTAVE as u16 / 4;
+        let mut all: Vec<Self> = Vec::new();
+        let mut end = histogram.iter().next().map_or(0, |(first, _)| first - first % WIDTH);
+        for (bucket, weight) in histogram.iter() {
+            while end <= bucket {
+                let (from_ms, to_ms) = (millis(start_of(end)), millis(start_of(end + WIDTH)));
+                all.push(Self { from_ms, to_ms, calls: 0.0 });
+                end += WIDTH;
+            }
+            if let Some(last) = all.last_mut() {
+                last.calls += weight as f64 / ONE_CALL as f64;
+            }
+        }
+        all
+    }
+}
+
+/// Of the population, as in pg_stat_statements.
+fn standard_deviation(counters: &Counters) -> u64 {
+    let calls = u128::from(counters.calls.max(1));
+    let squares_if_equal = u128::from(counters.nanos).pow(2) / calls;
+    (counters.squared_nanos.saturating_sub(squares_if_equal) / calls).isqrt() as u64
+}

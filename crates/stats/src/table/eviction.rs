@@ -1,0 +1,74 @@
+use super::room::Size;
+use super::{LOAD_PER_CALL, Table};
+use crate::scope::Id;
+use crate::tally::Tally;
+
+struct Candidate {
+    id: Id,
+    load: f64,
+    recent_load: f64,
+    last_seen: u64,
+    size: Size,
+}
+
+impl Table {
+    /// If the table is over budget, makes a tenth of it free. Returns how many entries were added
+    /// to `other`.
+    ///
+    /// Half of what stays is chosen by load since the start, which keeps what is heavy however long
+    /// a flood lasts. The other half is chosen by recent load, where a newcomer can compete.
+    pub fn evict(&self, other: &mut Tally) -> u64 {
+        let budget = self.room.budget();
+        if self.room.used().fits(budget) {
+            return 0;
+        }
+        let target = budget.map(|limit| limit - limit / 10);
+        let mut candidates = self.candidates();
+        let mut kept = Size::default();
+        let half = target.map(|limit| limit.div_ceil(2));
+        let rest = spare(&mut candidates, &mut kept, half, |candidate| candidate.load);
+        let victims = spare(rest, &mut kept, target, |candidate| candidate.recent_load);
+
+        let mut evicted = 0;
+        for victim in victims {
+            if let Some((_, entry)) = self.entries.remove_if(&victim.id, |_, e| !e.is_in_use()) {
+                self.room.give_back(victim.size);
+                other.merge_totals(&entry.total);
+                evicted += 1;
+            }
+        }
+        evicted
+    }
+
+    fn candidates(&self) -> Vec<Candidate> {
+        let mut candidates = Vec::with_capacity(self.room.used().entries);
+        // An entry that no sweep has seen yet has no load to be judged by.
+        for entry in self.entries.iter().filter(|e| !e.total.is_empty() || !e.is_in_use()) {
+            candidates.push(Candidate {
+                id: *entry.key(),
+                load: entry.total.counters.load(LOAD_PER_CALL),
+                recent_load: entry.recent_load,
+                last_seen: entry.total.counters.last_seen,
+                size: Size { entries: 1, text_bytes: entry.text_bytes() },
+            });
+        }
+        candidates
+    }
+}
+
+/// Keeps the best by `merit` until `kept` reaches `limit`, and returns the others.
+fn spare<'a>(
+    candidates: &'a mut [Candidate],
+    kept: &mut Size,
+    limit: Size,
+    merit: impl Fn(&Candidate) -> f64,
+) -> &'a mut [Candidate] {
+    // The bits of floats that are not negative sort as the floats do.
+    candidates.sort_unstable_by_key(|c| std::cmp::Reverse((merit(c).to_bits(), c.last_seen, c.id)));
+    let mut spared = 0;
+    while let Some(next) = candidates.get(spared).filter(|next| kept.plus(next.size).fits(limit)) {
+        *kept = kept.plus(next.size);
+        spared += 1;
+    }
+    &mut candidates[spared..]
+}

@@ -1,0 +1,151 @@
+//! The entries. Workers come here only when their cache misses.
+
+mod entry;
+mod eviction;
+mod room;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use dashmap::DashMap;
+use dashmap::mapref::entry::Entry as Place;
+use pgtally_sql::Fingerprint;
+
+pub(crate) use entry::{Delta, Entry, Fresh, Lease};
+use room::{Room, Size};
+
+use crate::hot::Query;
+use crate::registry::lock;
+use crate::scope::{Id, Scope};
+use crate::settings::Settings;
+use crate::tally::Tally;
+use crate::units::MILLISECOND;
+
+/// Many, so that a walk over all entries holds each lock for only microseconds.
+const SHARDS: usize = 256;
+/// In eviction, a call matters as much as this much time.
+const LOAD_PER_CALL: u64 = MILLISECOND;
+
+pub(crate) struct Table {
+    entries: DashMap<Id, Box<Entry>>,
+    pub room: Room,
+    pins: Mutex<HashSet<Fingerprint>>,
+}
+
+impl Table {
+    pub fn new() -> Self {
+        let entries = DashMap::with_shard_amount(SHARDS);
+        Self { entries, room: Room::default(), pins: Mutex::default() }
+    }
+
+    pub fn configure(&self, settings: &Settings) {
+        self.room.set_max_entries(settings.max_entries);
+        *lock(&self.pins) = settings.pin.iter().copied().collect();
+    }
+
+    /// Holds the entry of `query` for a slot. None if it is new and there is no room.
+    pub fn lease(&self, scope: &Arc<Scope>, query: Query<'_>, is_notable: bool) -> Option<Lease> {
+        let id = scope.id(query.fingerprint);
+        let is_notable = || is_notable || lock(&self.pins).contains(&query.fingerprint);
+        let mut entry = match self.entries.entry(id) {
+            Place::Occupied(place) => place.into_ref(),
+            Place::Vacant(place) if self.room.admit(query.text.len(), is_notable) => {
+                place.insert(Entry::new(Arc::clone(scope), Arc::clone(query.text)))
+            }
+            Place::Vacant(_) => return None,
+        };
+        entry.truncated |= query.truncated;
+        Some(entry.lease(id))
+    }
+
+    /// Holds the entry that counts for all statements of an upstream that found no room.
+    pub fn lease_overflow(&self, scope: &Arc<Scope>) -> Lease {
+        let id = scope.upstream_id(Fingerprint::from_bits(0));
+        let mut entry =
+            self.entries.entry(id).or_insert_with(|| Entry::new(Arc::clone(scope), "".into()));
+        entry.is_overflow = true;
+        entry.lease(id)
+    }
+
+    pub fn update(&self, lease: &mut Lease, change: impl FnOnce(&mut Entry)) {
+        if let Some(mut entry) = self.entries.get_mut(&lease.id) {
+            change(&mut entry);
+            lease.is_young = entry.trend.is_young();
+        }
+    }
+
+    pub fn release(&self, lease: Lease, change: impl FnOnce(&mut Entry)) {
+        if let Some(mut entry) = self.entries.get_mut(&lease.id) {
+            change(&mut entry);
+            entry.leases -= 1;
+            entry.awaits_first_call |= lease.awaits_first_call;
+        }
+    }
+
+    /// Adds what is fresh to each entry's total and returns it. Recent loads shrink by `decay`.
+    pub fn sweep(&self, decay: f64) -> Vec<Delta> {
+        let mut deltas = Vec::new();
+        for mut place in self.entries.iter_mut() {
+            let (&id, entry) = place.pair_mut();
+            entry.recent_load *= decay;
+            let Some(fresh) = entry.fresh.take() else { continue };
+            let text = (!entry.is_overflow).then(|| {
+                self.add_to_total(entry, |total| fresh.add_to(total));
+                entry.recent_load += fresh.tally.counters.load(LOAD_PER_CALL);
+                Arc::clone(&entry.text)
+            });
+            deltas.push(Delta { id, scope: Arc::clone(&entry.scope), text, fresh });
+        }
+        deltas
+    }
+
+    /// Adds saved counts, whatever the bound. Eviction must follow.
+    pub fn restore(&self, scope: &Arc<Scope>, query: Query<'_>, tally: &Tally) {
+        let mut entry = self.entries.entry(scope.id(query.fingerprint)).or_insert_with(|| {
+            self.room.take(Size { entries: 1, text_bytes: query.text.len() });
+            Entry::new(Arc::clone(scope), Arc::clone(query.text))
+        });
+        entry.truncated |= query.truncated;
+        entry.awaits_first_call &= tally.counters.calls == 0;
+        entry.recent_load += tally.counters.load(LOAD_PER_CALL);
+        self.add_to_total(&mut entry, |total| total.merge(tally));
+    }
+
+    /// Forgets everything up to the last sweep.
+    pub fn clear(&self) {
+        self.entries.retain(|_, entry| {
+            if entry.is_overflow {
+                return true;
+            }
+            self.room.give_back(Size { entries: 1, text_bytes: entry.text_bytes() });
+            if entry.is_in_use() {
+                let blank = Entry::new(Arc::clone(&entry.scope), Arc::clone(&entry.text));
+                let (fresh, leases, truncated) =
+                    (entry.fresh.take(), entry.leases, entry.truncated);
+                **entry = Entry { fresh, leases, truncated, ..*blank };
+                self.room.take(Size { entries: 1, text_bytes: entry.text_bytes() });
+            }
+            entry.is_in_use()
+        });
+    }
+
+    /// Visits each entry that has counts, holding its shard's lock meanwhile.
+    pub fn for_each(&self, mut visit: impl FnMut(Id, &Entry)) {
+        for place in self.entries.iter().filter(|entry| !entry.total.is_empty()) {
+            visit(*place.key(), &place);
+        }
+    }
+
+    pub fn read<T>(&self, id: Id, read: impl FnOnce(&Entry) -> T) -> Option<T> {
+        self.entries.get(&id).map(|entry| read(&entry))
+    }
+
+    fn add_to_total(&self, entry: &mut Entry, add: impl FnOnce(&mut Tally)) {
+        let before = entry.text_bytes();
+        add(&mut entry.total);
+        if entry.text_bytes() != before {
+            self.room.take(Size { entries: 0, text_bytes: entry.text_bytes() });
+            self.room.give_back(Size { entries: 0, text_bytes: before });
+        }
+    }
+}

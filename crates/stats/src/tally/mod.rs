@@ -1,0 +1,73 @@
+//! What is known about some calls. Tallies add and subtract in whole numbers, so without loss.
+//!
+//! These types are also the stored form in a snapshot: a field may be added, never renamed.
+
+mod callers;
+mod counters;
+mod errors;
+pub(crate) mod histogram;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use callers::{Callers, Label};
+pub(crate) use counters::{Counters, stored_time};
+pub(crate) use errors::{Errors, Sqlstate};
+pub(crate) use histogram::Histogram;
+
+/// The weight of a call that stands only for itself. Weights are thousandths of a call.
+pub(crate) const ONE_CALL: u64 = 1000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub counters: Counters,
+    pub errors: Errors,
+    pub histogram: Histogram,
+    pub callers: Callers,
+}
+
+impl Tally {
+    pub fn is_empty(&self) -> bool {
+        self.counters.is_empty() && self.errors.total() == 0
+    }
+
+    pub fn merge(&mut self, other: &Tally) {
+        self.merge_totals(other);
+        self.histogram.merge(&other.histogram);
+        self.callers.merge(&other.callers);
+    }
+
+    /// Adds the exact part only, which is all that `other` keeps of an entry.
+    pub fn merge_totals(&mut self, other: &Tally) {
+        self.counters.merge(&other.counters);
+        self.errors.merge(&other.errors);
+    }
+
+    /// Takes away an earlier state of the same tally.
+    pub fn subtract(&mut self, earlier: &Tally) {
+        self.counters.subtract(&earlier.counters);
+        self.errors.subtract(&earlier.errors);
+        self.histogram.subtract(&earlier.histogram);
+        self.callers.subtract(&earlier.callers);
+
+        // Extremes do not subtract. The histogram knows them nearly, if it saw every call.
+        let counters = &mut self.counters;
+        if let Some(span) = self.histogram.span().filter(|_| counters.recorded == counters.calls) {
+            counters.min_nanos = counters.min_nanos.max(span.start);
+            counters.max_nanos = counters.max_nanos.min(span.end);
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.errors.heap_bytes() + self.histogram.heap_bytes() + self.callers.heap_bytes()
+    }
+}
+
+/// Adds without overflow, since a snapshot or a server may give any number.
+#[inline]
+pub(crate) fn add(sum: &mut u64, value: u64) {
+    *sum = sum.saturating_add(value);
+}
+
+pub(crate) fn take_away(sum: &mut u64, value: u64) {
+    *sum = sum.saturating_sub(value);
+}
