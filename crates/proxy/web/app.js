@@ -4,7 +4,7 @@ import { Refusal, keyText, read } from "./api.js";
 import { connectionTable } from "./connections.js";
 import { detailPanel } from "./detail.js";
 import { byId, html, patch } from "./dom.js";
-import { findingCards } from "./findings.js";
+import { findingList } from "./findings.js";
 import { moment } from "./format.js";
 import { onKey } from "./keys.js";
 import { overview, routes } from "./overview.js";
@@ -80,7 +80,7 @@ class Page {
         break;
       case "findings":
         this.#allFindings = !this.#allFindings;
-        patch(byId("findings"), findingCards(this.#shown?.reading.findings ?? [], this.#allFindings));
+        patch(byId("findings"), findingList(this.#shown?.reading.findings ?? [], this.#allFindings));
         break;
       case "copy":
         await navigator.clipboard.writeText(button.value);
@@ -139,7 +139,7 @@ class Page {
     patch(byId("routes"), routes(status));
     patch(byId("build"), [`pgtally ${status.version} on ${status.io}`]);
     patch(byId("overview"), overview(points));
-    patch(byId("findings"), findingCards(findings, this.#allFindings));
+    patch(byId("findings"), findingList(findings, this.#allFindings));
     patch(byId("tabs"), [tab("statements", "Statements", view), tab("connections", "Connections", view)]);
     this.#since.disabled = statements === null;
     if (statements) patch(byId("table"), statementTable(statements, reading, view));

@@ -13,7 +13,7 @@ import { link } from "./view.js";
 const STATES = {
   active: "Active",
   idle_in_transaction: "Idle in transaction",
-  idle_in_transaction_aborted: "Aborted transaction",
+  idle_in_transaction_aborted: "Idle, aborted",
   idle: "Idle",
 };
 
@@ -48,7 +48,7 @@ export function connectionTable(connections, status, search, limit) {
     return number > 0 ? `${exact(number)} ${name.toLowerCase()}` : [];
   });
   const headings = HEADINGS.map(([name, classes]) => html("th", { scope: "col", class: classes }, name));
-  return [table("Connections", headings, rows), tableSummary(rows.length, matching.length, "connection", `: ${byState.join(", ")}.`)];
+  return [table("Connections", headings, rows), tableSummary(rows.length, matching.length, "connection", `: ${byState.join("; ")}.`)];
 }
 
 /**
@@ -63,11 +63,11 @@ function matches(connection, { search, ...key }) {
 }
 
 /**
- * Whole seconds, so that the rows of a busy pool do not change places at every refresh.
+ * Whole seconds, so that busy connections do not change places at every refresh.
  * @param {Connection} connection
  */
 function urgency({ state, state_ms, transaction_ms }) {
-  return state === "idle" ? 0 : Math.floor(Math.max(state_ms, transaction_ms ?? 0) / 1000);
+  return state === "idle" ? -1 : Math.floor(Math.max(state_ms, transaction_ms ?? 0) / 1000);
 }
 
 /**

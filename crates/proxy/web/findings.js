@@ -17,7 +17,7 @@ const SHOWN_AT_FIRST = 3;
  * @param {Finding[]} findings most costly first
  * @param {boolean} expanded
  */
-export function findingCards(findings, expanded) {
+export function findingList(findings, expanded) {
   if (findings.length === 0) return [];
   const toggle = { type: "button", class: "plain", "data-action": "findings", "aria-expanded": String(expanded) };
   return [
@@ -27,7 +27,7 @@ export function findingCards(findings, expanded) {
       html("h2", {}, "Findings"),
       findings.length > SHOWN_AT_FIRST && html("button", toggle, expanded ? "Show fewer" : `Show all ${findings.length}`),
     ),
-    html("ul", {}, findings.slice(0, expanded ? undefined : SHOWN_AT_FIRST).map(card)),
+    html("ul", {}, findings.slice(0, expanded ? undefined : SHOWN_AT_FIRST).map(item)),
   ];
 }
 
@@ -45,11 +45,12 @@ export function findingBadge({ kind }) {
 }
 
 /** @param {Finding} finding */
-function card(finding) {
+function item(finding) {
   return html(
     "li",
-    { class: "card finding", "data-key": `${finding.kind} ${keyText(finding)} ${finding.parent_fingerprint}`, "data-opens": "" },
-    html("a", { href: link(keyOf(finding)) }, findingBadge(finding), sqlLine(finding.query)),
+    { class: "finding", "data-key": `${finding.kind} ${keyText(finding)} ${finding.parent_fingerprint}`, "data-opens": "" },
+    findingBadge(finding),
+    html("a", { href: link(keyOf(finding)) }, sqlLine(finding.query)),
     html("p", {}, finding.summary),
   );
 }

@@ -16,9 +16,9 @@ import { link } from "./view.js";
  * @typedef {import("./view.js").View} View
  */
 
-/** `room` is the class that hides a column when the table is narrow. */
+/** `room` is the class that hides a column when the table is narrow, unless it is the sorted one. */
 const COLUMNS = /** @type {const} */ ([
-  { field: "total_ms", name: "Total time", format: duration, room: "total" },
+  { field: "total_ms", name: "Total time", format: duration, room: "" },
   { field: "calls", name: "Calls", format: count, room: "narrow" },
   { field: "mean_ms", name: "Mean", format: duration, room: "narrow" },
   { field: "p95_ms", name: "p95", format: duration, room: "wide" },
@@ -45,7 +45,7 @@ export function statementTable({ statements, other, totals, matched, started }, 
     other.calls > 0 && view.search && `${exact(other.calls)} calls of evicted statements cannot be searched.`,
   ];
   return [
-    table("Statements", headings, rows, showsOther && otherRow(other, totals)),
+    table("Statements", headings, rows, showsOther && otherRow(other, totals, view)),
     tableSummary(rows.length, matched, "statement", remarks.filter(Boolean).join(" ")),
   ];
 }
@@ -54,12 +54,13 @@ export function statementTable({ statements, other, totals, matched, started }, 
  * @param {typeof COLUMNS[number]} column
  * @param {View} view
  */
-function heading({ field, name, room }, { sort, order }) {
+function heading(column, { sort, order }) {
+  const { field, name } = column;
   const sorted = sort === field && (order === "asc" ? "ascending" : "descending");
   const title = field === "idle_in_transaction_ms" && "Time that transactions sat idle after this statement";
   return html(
     "th",
-    { scope: "col", class: `number ${room}`, "aria-sort": sorted },
+    { scope: "col", class: classes(column, sort), "aria-sort": sorted },
     html("button", { type: "button", class: "plain", "data-action": "sort", value: field, title }, name),
   );
 }
@@ -84,38 +85,50 @@ function row(statement, totals, { status, findings }, view) {
       login(statement, status),
     ),
   );
-  return html("tr", { "data-key": key, "data-opens": "" }, name, figures(statement, totals));
+  return html("tr", { "data-key": key, "data-opens": "" }, name, figures(statement, totals, view));
 }
 
 /**
  * @param {Totals} other
  * @param {Totals} totals
+ * @param {View} view
  */
-function otherRow(other, totals) {
+function otherRow(other, totals, view) {
   const remark = html("p", { class: "remark" }, "Statements evicted to keep the table within stats.max");
   const name = html("td", {}, html("b", {}, "Other"), remark);
-  return html("tr", {}, name, figures({ ...other, mean_ms: other.total_ms / other.calls }, totals));
+  return html("tr", {}, name, figures({ ...other, mean_ms: other.total_ms / other.calls }, totals, view));
 }
 
 /**
  * @param {Partial<Statement>} statement
  * @param {Totals} totals
+ * @param {View} view
  */
-function figures(statement, totals) {
-  return COLUMNS.map(({ field, format, room }) => {
+function figures(statement, totals, { sort }) {
+  return COLUMNS.map((column) => {
+    const { field, format } = column;
+    const base = classes(column, sort);
     const value = statement[field];
-    if (!value) return html("td", { class: `number none ${room}` }, value === 0 ? "0" : "–");
+    if (!value) return html("td", { class: `${base} none` }, value === 0 ? "0" : "–");
     if (field === "total_ms") {
       const share = html("p", { class: "remark" }, shareBar(value, totals.total_ms), html("span", {}, percent(value, totals.total_ms)));
-      return html("td", { class: `number ${room}` }, format(value), share);
+      return html("td", { class: base }, format(value), share);
     }
     const range = (field === "p95_ms" || field === "p99_ms") && statement.estimate?.[field];
     if (range) {
       const title = `An estimate: between ${duration(range[0])} and ${duration(range[1])} with 95% confidence`;
-      return html("td", { class: `number ${room}`, title }, `~${format(value)}`);
+      return html("td", { class: base, title }, `~${format(value)}`);
     }
-    return html("td", { class: `number ${room}${field === "errors" ? " bad" : ""}` }, format(value));
+    return html("td", { class: field === "errors" ? `${base} bad` : base }, format(value));
   });
+}
+
+/**
+ * @param {typeof COLUMNS[number]} column
+ * @param {string} sort
+ */
+function classes({ field, room }, sort) {
+  return field === "total_ms" ? "number total" : `number ${field === sort ? "" : room}`;
 }
 
 /**
