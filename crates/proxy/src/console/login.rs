@@ -1,0 +1,111 @@
+//! From the first byte to an accepted password, by SCRAM. Any user and database name will do.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::SinkExt;
+use pgwire::api::auth::sasl::SASLAuthStartupHandler;
+use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramAuth, gen_salted_password};
+use pgwire::api::auth::{
+    self, AuthSource, DefaultServerParameterProvider, LoginInfo, StartupHandler,
+};
+use pgwire::api::{ClientInfo, PgWireConnectionState};
+use pgwire::error::{PgWireError, PgWireResult};
+use pgwire::messages::response::{GssEncResponse, SslResponse};
+use pgwire::messages::{
+    PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend,
+    SslNegotiationMetaMessage as Negotiation,
+};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::MAX_SESSIONS;
+use super::socket::{Socket, close_with, fatal, receive};
+
+/// Salted once, so that a login costs the proxy next to nothing.
+#[derive(Clone)]
+pub(crate) struct Password {
+    salt: [u8; 16],
+    salted: Vec<u8>,
+}
+
+impl Password {
+    pub fn new(password: &str) -> Password {
+        let salt: [u8; 16] = rand::random();
+        Password { salt, salted: gen_salted_password(password, &salt, SCRAM_ITERATIONS) }
+    }
+}
+
+/// The socket of a client that knows the password, and its seat among the sessions.
+pub(super) async fn accept(
+    mut socket: Socket,
+    password: Password,
+    seats: Arc<Semaphore>,
+) -> Option<(Socket, OwnedSemaphorePermit)> {
+    // A seat is taken only after the password, so that strangers cannot hold one.
+    let outcome = match authenticate(&mut socket, password, &seats).await {
+        Ok(true) => seats.try_acquire_owned().map_err(|_| no_seat()),
+        Ok(false) => return None,
+        Err(error) => Err(error),
+    };
+    match outcome {
+        Ok(seat) => Some((socket, seat)),
+        Err(error) => {
+            close_with(socket, error).await;
+            None
+        }
+    }
+}
+
+/// False if the client leaves first.
+async fn authenticate(
+    socket: &mut Socket,
+    password: Password,
+    seats: &Semaphore,
+) -> PgWireResult<bool> {
+    let mut parameters = DefaultServerParameterProvider::default();
+    // psql warns of a server that is newer than itself or older than 9.2.
+    parameters.server_version = format!("10.0 (pgtally {})", env!("CARGO_PKG_VERSION"));
+    let handler = SASLAuthStartupHandler::new(Arc::new(parameters))
+        .with_scram(ScramAuth::new(Arc::new(password)));
+
+    while !matches!(socket.state(), PgWireConnectionState::ReadyForQuery) {
+        match receive(socket).await? {
+            None | Some(Frontend::CancelRequest(_)) => return Ok(false),
+            Some(Frontend::SslNegotiation(Negotiation::PostgresSsl(_))) => {
+                socket.send(Backend::SslResponse(SslResponse::Refuse)).await?;
+            }
+            Some(Frontend::SslNegotiation(Negotiation::PostgresGss(_))) => {
+                socket.send(Backend::GssEncResponse(GssEncResponse::Refuse)).await?;
+            }
+            Some(Frontend::SslNegotiation(_)) => {
+                socket.set_state(PgWireConnectionState::AwaitingStartup)
+            }
+            Some(message @ (Frontend::Startup(_) | Frontend::PasswordMessageFamily(_))) => {
+                if seats.available_permits() == 0 {
+                    return Err(no_seat());
+                }
+                handler.on_startup(socket, message).await?;
+            }
+            Some(_) => return Err(fatal("08P01", "expected a password")),
+        }
+    }
+    Ok(true)
+}
+
+fn no_seat() -> PgWireError {
+    fatal("53300", format!("the console is at its limit of {MAX_SESSIONS} sessions"))
+}
+
+#[async_trait]
+impl AuthSource for Password {
+    async fn get_password(&self, _: &LoginInfo) -> PgWireResult<auth::Password> {
+        Ok(auth::Password::new(Some(self.salt.to_vec()), self.salted.clone()))
+    }
+}
+
+impl fmt::Debug for Password {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Password")
+    }
+}

@@ -1,0 +1,139 @@
+//! The routes under `/api/v1`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use axum::extract::State;
+use axum::http::{StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use pgtally_stats::{Statement, Totals};
+use serde::Serialize;
+use serde_json::json;
+
+use super::Refusal;
+use super::parameters::{FILTERS, ORDER, Parameters, WINDOW};
+use crate::service::{Control, ReloadError};
+
+pub(super) fn routes() -> Router<Arc<Control>> {
+    Router::new()
+        .route("/statements", get(statements))
+        .route("/snapshot", get(snapshot))
+        .route("/history", get(history))
+        .route("/distribution", get(distribution))
+        .route("/findings", get(findings))
+        .route("/activity", get(activity))
+        .route("/status", get(status))
+        .route("/reset", post(reset))
+        .route("/reload", post(reload))
+}
+
+type Shared = State<Arc<Control>>;
+type Answer = Result<Response, Refusal>;
+
+#[derive(Serialize)]
+struct Statements {
+    statements: Vec<Statement>,
+    other: Totals,
+    /// Of all entries and `other`, whatever the filters.
+    totals: Totals,
+    /// How many there are without `limit`.
+    matched: usize,
+    started: String,
+    taken: String,
+}
+
+async fn statements(State(control): Shared, uri: Uri) -> Answer {
+    let parameters = Parameters::parse(&uri, &[FILTERS, WINDOW, ORDER])?;
+    let answer = control.read(move |registry, now| {
+        let mut snapshot = parameters.window(registry, now);
+        let totals = snapshot.totals();
+        snapshot.retain(&parameters.filter);
+        let (started, taken) = (timestamp(snapshot.started()), timestamp(snapshot.taken()));
+        let (mut statements, other) = (snapshot.statements(), snapshot.other());
+        drop(snapshot);
+        let matched = statements.len();
+        parameters.arrange(&mut statements);
+        Json(Statements { statements, other, totals, matched, started, taken }).into_response()
+    });
+    Ok(answer.await)
+}
+
+async fn snapshot(State(control): Shared, uri: Uri) -> Answer {
+    let parameters = Parameters::parse(&uri, &[FILTERS, WINDOW])?;
+    let text = control.read(move |registry, now| parameters.select(registry, now).to_json()).await;
+    Ok(([(header::CONTENT_TYPE, "application/json")], text).into_response())
+}
+
+async fn history(State(control): Shared, uri: Uri) -> Answer {
+    let filter = Parameters::parse(&uri, &[FILTERS])?.filter;
+    Ok(Json(control.read(move |registry, now| registry.history(&filter, now)).await)
+        .into_response())
+}
+
+async fn distribution(State(control): Shared, uri: Uri) -> Answer {
+    let parameters = Parameters::parse(&uri, &[FILTERS, WINDOW])?;
+    let buckets =
+        control.read(move |registry, now| parameters.select(registry, now).distribution());
+    Ok(listing("buckets", buckets.await))
+}
+
+async fn findings(State(control): Shared, uri: Uri) -> Answer {
+    Parameters::parse(&uri, &[])?;
+    Ok(control.read(|registry, now| listing("findings", registry.findings(now))).await)
+}
+
+async fn activity(State(control): Shared, uri: Uri) -> Answer {
+    Parameters::parse(&uri, &[])?;
+    let connections = control.relay.activity().await;
+    Ok(control.read(move |_, _| listing("connections", connections)).await)
+}
+
+async fn status(State(control): Shared, uri: Uri) -> Answer {
+    Parameters::parse(&uri, &[])?;
+    let config = &control.active().config;
+    let bound = control.relay.listeners();
+    let proxies = config.proxies.iter().map(|proxy| {
+        let listen = bound.iter().find(|(name, _)| *name == proxy.name).map_or(&proxy.listen, |(_, at)| at);
+        json!({ "name": proxy.name, "listen": listen.to_string(), "upstream": proxy.upstream.to_string() })
+    });
+    let status = json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "io": control.relay.driver(),
+        "started_at": timestamp(control.started),
+        "ready": control.is_ready(),
+        "sample_rate": config.stats.sample_rate,
+        "track": config.stats.track.to_string(),
+        "track_activity": config.stats.track_activity,
+        "proxies": proxies.collect::<Vec<_>>(),
+    });
+    Ok(Json(status).into_response())
+}
+
+async fn reset(State(control): Shared, uri: Uri) -> Answer {
+    Parameters::parse(&uri, &[])?;
+    control.reset().await;
+    Ok(Json(json!({ "reset": true })).into_response())
+}
+
+async fn reload(State(control): Shared, uri: Uri) -> Answer {
+    Parameters::parse(&uri, &[])?;
+    match control.reload().await {
+        Ok(()) => Ok(Json(json!({ "reloaded": true })).into_response()),
+        Err(error @ ReloadError::Refused(_)) => {
+            Err(Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, error))
+        }
+        Err(error) => Err(Refusal::new(StatusCode::CONFLICT, error)),
+    }
+}
+
+/// `{"NAME": [ITEMS]}`
+fn listing(name: &str, items: Vec<impl Serialize>) -> Response {
+    Json(BTreeMap::from([(name, items)])).into_response()
+}
+
+fn timestamp(nanos: u64) -> String {
+    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_nanos(nanos)).to_string()
+}

@@ -1,0 +1,103 @@
+//! One request per connection, bounded in time and in the memory that its answer holds.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::{Body, to_bytes};
+use axum::extract::ConnectInfo;
+use axum::http::{Request, Response};
+use bytes::Bytes;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpStream;
+use tokio::sync::Notify;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_REQUEST_BYTES: usize = 32 << 10;
+const MAX_UNSENT_BYTES: usize = 64 << 20;
+/// Not counted, so that a health probe never cuts a large download short.
+const SMALL_ANSWER_BYTES: usize = 256 << 10;
+
+/// The answers that peers have not read yet, oldest first, with their lengths.
+#[derive(Default)]
+pub(super) struct Unsent(Mutex<VecDeque<(Weak<Notify>, usize)>>);
+
+pub(super) async fn serve(
+    stream: TcpStream,
+    peer: SocketAddr,
+    router: Router,
+    unsent: Arc<Unsent>,
+) {
+    let give_up = Arc::new(Notify::new());
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(|mut request: Request<Incoming>| {
+        request.extensions_mut().insert(ConnectInfo(peer));
+        let response = router.call(request);
+        async {
+            let Ok(response) = response.await;
+            let (head, body) = response.into_parts();
+            let body: Bytes = to_bytes(body, usize::MAX).await?;
+            unsent.add(&give_up, body.len());
+            Ok::<_, axum::Error>(Response::from_parts(head, Body::from(body)))
+        }
+    });
+    let connection = http1::Builder::new()
+        .keep_alive(false)
+        .half_close(true)
+        .timer(TokioTimer::new())
+        .header_read_timeout(REQUEST_TIMEOUT)
+        .max_buf_size(MAX_REQUEST_BYTES)
+        .serve_connection(TokioIo::new(stream), service);
+    tokio::select! {
+        _ = connection => {}
+        () = give_up.notified() => {}
+        () = tokio::time::sleep(CONNECTION_TIMEOUT) => {}
+    }
+}
+
+impl Unsent {
+    /// Counts an answer until its connection ends, and ends the oldest ones if there is no room.
+    fn add(&self, give_up: &Arc<Notify>, length: usize) {
+        if length <= SMALL_ANSWER_BYTES {
+            return;
+        }
+        let mut answers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        answers.retain(|(connection, _)| connection.strong_count() > 0);
+        let mut waiting: usize = answers.iter().map(|(_, length)| length).sum();
+        while waiting + length > MAX_UNSENT_BYTES
+            && let Some((oldest, oldest_length)) = answers.pop_front()
+        {
+            oldest.upgrade().inspect(|connection| connection.notify_one());
+            waiting -= oldest_length;
+        }
+        answers.push_back((Arc::downgrade(give_up), length));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn the_oldest_unread_answers_make_room() {
+        let unsent = Unsent::default();
+        let connections: Vec<Arc<Notify>> = (0..6).map(|_| Arc::default()).collect();
+        unsent.add(&Arc::default(), MAX_UNSENT_BYTES);
+        for connection in &connections {
+            unsent.add(connection, MAX_UNSENT_BYTES / 4);
+        }
+        unsent.add(&Arc::default(), "ok".len());
+        let ended: Vec<_> =
+            connections.iter().map(|c| c.notified().now_or_never().is_some()).collect();
+        assert_eq!(ended, [true, true, false, false, false, false]);
+    }
+}

@@ -1,0 +1,84 @@
+//! The HTTP listener: metrics, health, the JSON API and the page.
+
+mod api;
+mod connection;
+mod guard;
+mod page;
+mod parameters;
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+use serde_json::json;
+
+use crate::listener::{Bound, Listener};
+use crate::metrics;
+use crate::service::Control;
+
+pub(crate) fn serve(bound: Bound, control: Arc<Control>) -> Listener {
+    let router = router(control);
+    let unsent = Arc::default();
+    bound.serve(move |stream, peer| {
+        connection::serve(stream, peer, router.clone(), Arc::clone(&unsent))
+    })
+}
+
+/// A request that is not served, answered as `{"error": …}`.
+struct Refusal(StatusCode, String);
+
+impl Refusal {
+    fn new(status: StatusCode, cause: impl ToString) -> Refusal {
+        Refusal(status, cause.to_string())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}
+
+fn router(control: Arc<Control>) -> Router {
+    Router::new()
+        // A scrape uses up the one showing at zero of each new series, so HEAD must not be one.
+        .route("/metrics", get(scrape).head(async || ()))
+        .nest("/api/v1", api::routes())
+        .merge(page::routes())
+        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "no such route"))
+        .method_not_allowed_fallback(async || {
+            Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method")
+        })
+        .layer(middleware::from_fn_with_state(Arc::clone(&control), guard::guard))
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
+        .layer(middleware::map_response(with_common_headers))
+        .with_state(control)
+}
+
+async fn scrape(State(control): State<Arc<Control>>) -> Result<impl IntoResponse, Refusal> {
+    match metrics::render(&control).await {
+        Ok(text) => {
+            Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+        }
+        Err(error) => Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error)),
+    }
+}
+
+async fn readiness(State(control): State<Arc<Control>>) -> (StatusCode, &'static str) {
+    if control.is_ready() {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
+    }
+}
+
+async fn with_common_headers(mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}

@@ -1,0 +1,69 @@
+//! The series of connections and traffic, one set for each proxy.
+
+use prometheus::proto::MetricFamily;
+
+use super::family::{Labels, counter, gauge};
+use crate::config::ProxyConfig;
+use crate::relay::Summary;
+
+pub(super) fn families(summaries: &[Summary], proxies: &[ProxyConfig]) -> Vec<MetricFamily> {
+    let each = |figure: fn(&Summary) -> f64| {
+        summaries.iter().map(move |s| (labels(&s.upstream), figure(s)))
+    };
+    let by = |label, figures: fn(&Summary) -> Vec<(&'static str, u64)>| {
+        summaries.iter().flat_map(move |summary| {
+            figures(summary).into_iter().map(move |(value, count)| {
+                (vec![("upstream", &*summary.upstream), (label, value)], count as f64)
+            })
+        })
+    };
+    vec![
+        gauge(
+            "pgtally_connections",
+            "Open client connections.",
+            by("state", |s| s.connections.clone()),
+        ),
+        gauge(
+            "pgtally_max_connections",
+            "The limit on client connections.",
+            proxies.iter().map(|proxy| (labels(&proxy.name), proxy.max_connections as f64)),
+        ),
+        gauge(
+            "pgtally_oldest_statement_seconds",
+            "The age of the oldest running statement.",
+            each(|s| s.oldest_statement.as_secs_f64()),
+        ),
+        gauge(
+            "pgtally_oldest_transaction_seconds",
+            "The age of the oldest open transaction.",
+            each(|s| s.oldest_transaction.as_secs_f64()),
+        ),
+        counter(
+            "pgtally_unobserved_connections_total",
+            "Connections whose statistics stopped while their traffic went on.",
+            each(|s| s.unobserved_connections as f64),
+        ),
+        counter(
+            "pgtally_transactions_total",
+            "Transactions that ended.",
+            by("outcome", |s| vec![("commit", s.commits), ("rollback", s.rollbacks)]),
+        ),
+        counter(
+            "pgtally_bytes_total",
+            "Bytes relayed.",
+            by("from", |s| {
+                vec![("client", s.bytes_from_clients), ("server", s.bytes_from_servers)]
+            }),
+        ),
+        counter("pgtally_logins_total", "Attempts to log in.", by("outcome", |s| s.logins.clone())),
+        counter(
+            "pgtally_cancel_requests_total",
+            "Cancel requests passed on.",
+            each(|s| s.cancel_requests as f64),
+        ),
+    ]
+}
+
+fn labels(upstream: &str) -> Labels<'_> {
+    vec![("upstream", upstream)]
+}

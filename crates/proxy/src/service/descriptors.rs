@@ -1,0 +1,33 @@
+//! The limit on open files, which bounds connections before `max_connections` does.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tracing::warn;
+
+use crate::config::Config;
+
+/// For listeners, workers, files, and the connections of HTTP and the console.
+const RESERVE: u64 = 384;
+
+/// Raises the soft limit to the hard one.
+pub(super) fn raise_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _warned_of_if_it_matters =
+        setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
+/// Each connection takes two: the client's socket and the server's.
+pub(super) fn needed(config: &Config) -> u64 {
+    RESERVE + config.proxies.iter().map(|proxy| 2 * proxy.max_connections as u64).sum::<u64>()
+}
+
+pub(super) fn warn_if_short(config: &Config) {
+    let needed = needed(config);
+    if let Some(limit) = getrlimit(Resource::Nofile).current.filter(|&limit| limit < needed) {
+        warn!(
+            limit,
+            needed,
+            "the file descriptor limit is too low for max_connections; raise it with ulimit -n or \
+             LimitNOFILE, or lower max_connections"
+        );
+    }
+}

@@ -1,0 +1,95 @@
+//! Work in the background: the registry's maintenance, and saving.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep_until};
+use tracing::{error, info};
+
+use super::error::{Fault, ServiceError};
+use super::{Control, blocking};
+use crate::save::Store;
+
+pub(super) struct Upkeep {
+    control: Arc<Control>,
+    maintaining: Arc<AtomicBool>,
+    maintainer: thread::JoinHandle<()>,
+    stop_saving: oneshot::Sender<()>,
+    saver: JoinHandle<Store>,
+}
+
+const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
+
+impl Upkeep {
+    pub fn start(control: &Arc<Control>, store: Store) -> Result<Upkeep, ServiceError> {
+        let maintaining = Arc::new(AtomicBool::new(true));
+        let (registry, clock) = (Arc::clone(&control.registry), control.clock);
+        let go_on = Arc::clone(&maintaining);
+        let maintainer = thread::Builder::new()
+            .name("maintenance".to_owned())
+            .spawn(move || {
+                while go_on.load(Ordering::Relaxed) {
+                    registry.maintain(clock.now());
+                    registry.wait_for_work(MAINTENANCE_INTERVAL);
+                }
+            })
+            .map_err(|cause| Fault::System { action: "start a thread", cause })?;
+        let (stop_saving, stopped) = oneshot::channel();
+        let saver = tokio::spawn(save_at_intervals(Arc::clone(control), store, stopped));
+        Ok(Upkeep { control: Arc::clone(control), maintaining, maintainer, stop_saving, saver })
+    }
+
+    /// Ends both, and saves once more.
+    pub async fn finish(self) -> Result<(), ServiceError> {
+        let Upkeep { control, maintaining, maintainer, stop_saving, saver } = self;
+        maintaining.store(false, Ordering::Relaxed);
+        control.registry.wake();
+        drop(stop_saving);
+        let mut store = saver.await.unwrap_or_default();
+        blocking(move || {
+            let _already_reported = maintainer.join();
+            Ok(save(&control, &mut store)?)
+        })
+        .await
+    }
+}
+
+async fn save_at_intervals(
+    control: Arc<Control>,
+    mut store: Store,
+    mut stop: oneshot::Receiver<()>,
+) -> Store {
+    let mut reloads = control.active.subscribe();
+    let mut last_save = Instant::now();
+    loop {
+        let due = last_save + reloads.borrow_and_update().config.stats.save_interval;
+        tokio::select! {
+            _ = &mut stop => return store,
+            _ = reloads.changed() => continue,
+            () = sleep_until(due) => {}
+        }
+        let control = Arc::clone(&control);
+        store = blocking(move || {
+            let outcome = save(&control, &mut store);
+            // Only a change is logged, so that a full disk does not fill the log too.
+            match (control.last_save_succeeded.swap(outcome.is_ok(), Ordering::Relaxed), outcome) {
+                (true, Err(error)) => error!(%error, "saving fails"),
+                (false, Ok(())) => info!("saving no longer fails"),
+                _ => {}
+            }
+            store
+        })
+        .await;
+        last_save = Instant::now();
+    }
+}
+
+fn save(control: &Control, store: &mut Store) -> Result<(), Fault> {
+    let Some(path) = control.active().config.stats.save.clone() else { return Ok(()) };
+    let snapshot = control.registry.snapshot(control.clock.now());
+    store.write(&path, &snapshot).map_err(|cause| Fault::Save { path, cause })
+}
