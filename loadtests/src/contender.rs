@@ -1,0 +1,176 @@
+//! Starts what stands between the load and the server.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use pgtally_testkit::{Config, Process, Proxy};
+
+use crate::case::{Arm, Sockets};
+use crate::peers;
+use crate::rig::Rig;
+use crate::stubs::Stub;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum Kind {
+    /// No proxy
+    Direct,
+    /// No proxy, with pg_stat_statements
+    Pgss,
+    /// HAProxy in TCP mode, one thread
+    Haproxy,
+    /// PgBouncer in session mode
+    Pgbouncer,
+    /// A minimal blind relay on epoll
+    Floor,
+    /// A blind relay on tokio's current-thread runtime
+    Tokio,
+    /// pgtally on epoll
+    Epoll,
+    /// pgtally on io_uring
+    IoUring,
+}
+
+/// The server behind the contenders.
+#[derive(Clone, Copy)]
+pub struct Upstream {
+    pub port: u16,
+    pub tls: bool,
+    pub is_stand_in: bool,
+}
+
+pub struct Contender {
+    pub endpoint: Endpoint,
+    middle: Middle,
+}
+
+/// Where and how a client connects.
+pub struct Endpoint {
+    /// An address, or a socket's folder.
+    host: String,
+    pub port: u16,
+    tls: bool,
+    pg_stat_statements: bool,
+}
+
+enum Middle {
+    Nothing,
+    Peer(Process),
+    Stub(Stub),
+    Pgtally(Proxy),
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Direct => "direct",
+            Kind::Pgss => "pgss",
+            Kind::Haproxy => "haproxy",
+            Kind::Pgbouncer => "pgbouncer",
+            Kind::Floor => "floor",
+            Kind::Tokio => "tokio",
+            Kind::Epoll => "epoll",
+            Kind::IoUring => "io_uring",
+        }
+    }
+
+    pub fn is_pgtally(self) -> bool {
+        matches!(self, Kind::Epoll | Kind::IoUring)
+    }
+}
+
+impl Contender {
+    /// Keeps its files in `folder`.
+    pub fn start(rig: &Rig, arm: &Arm, upstream: Upstream, folder: &Path) -> Result<Contender> {
+        let mut endpoint = Endpoint {
+            tls: upstream.tls,
+            pg_stat_statements: arm.kind == Kind::Pgss,
+            ..Endpoint::tcp(upstream.port)
+        };
+        let middle = match arm.kind {
+            Kind::Direct | Kind::Pgss => {
+                if arm.sockets == Sockets::Unix {
+                    endpoint.host = rig.postgres.folder().display().to_string();
+                }
+                Middle::Nothing
+            }
+            Kind::Haproxy | Kind::Pgbouncer => {
+                let start =
+                    if arm.kind == Kind::Haproxy { peers::haproxy } else { peers::pgbouncer };
+                let (process, port) = start(rig, upstream, folder)?;
+                endpoint.port = port;
+                Middle::Peer(process)
+            }
+            Kind::Floor | Kind::Tokio => {
+                let stub = Stub::start(&[arm.kind.name(), &upstream.port.to_string()])?;
+                endpoint.port = stub.port;
+                Middle::Stub(stub)
+            }
+            Kind::Epoll | Kind::IoUring => {
+                let proxy = rig.pgtally.start(arm.kind, configure(rig, arm, upstream, folder))?;
+                match arm.sockets {
+                    Sockets::Tcp => endpoint.port = proxy.port(),
+                    _ => endpoint.host = folder.display().to_string(),
+                }
+                Middle::Pgtally(proxy)
+            }
+        };
+        Ok(Contender { endpoint, middle })
+    }
+
+    /// `None` for a direct connection.
+    pub fn pid(&self) -> Option<u32> {
+        match &self.middle {
+            Middle::Nothing => None,
+            Middle::Peer(process) => Some(process.pid()),
+            Middle::Stub(stub) => Some(stub.pid()),
+            Middle::Pgtally(proxy) => Some(proxy.pid()),
+        }
+    }
+
+    pub fn pgtally(&self) -> Option<&Proxy> {
+        match &self.middle {
+            Middle::Pgtally(proxy) => Some(proxy),
+            _ => None,
+        }
+    }
+}
+
+impl Endpoint {
+    pub fn tcp(port: u16) -> Endpoint {
+        Endpoint { host: "127.0.0.1".into(), port, tls: false, pg_stat_statements: false }
+    }
+
+    /// Points a libpq program here.
+    pub fn aim(&self, command: &mut Command) {
+        command.env("PGHOST", &self.host).env("PGPORT", self.port.to_string());
+        command.env("PGSSLMODE", ssl_mode(self.tls)).env("PGGSSENCMODE", "disable");
+        if self.pg_stat_statements {
+            command.env("PGOPTIONS", "-c compute_query_id=on -c pg_stat_statements.track=top");
+        }
+    }
+}
+
+fn configure(rig: &Rig, arm: &Arm, upstream: Upstream, folder: &Path) -> Config {
+    let mut config = match arm.sockets {
+        Sockets::Unix => Config::new(rig.postgres.socket().display()),
+        _ => Config::new(format!("127.0.0.1:{}", upstream.port)),
+    };
+    if arm.sockets != Sockets::Tcp {
+        config =
+            config.proxy(&format!("listen = '{}/.s.PGSQL.{}'", folder.display(), upstream.port));
+    }
+    if upstream.tls {
+        config = config.tls(&rig.certificate);
+    }
+    config
+        .top(&format!("workers = {}", arm.workers))
+        .proxy(&format!("upstream_tls = '{}'", ssl_mode(upstream.tls)))
+        .set("stats", &arm.stats)
+}
+
+fn ssl_mode(tls: bool) -> &'static str {
+    if tls { "require" } else { "disable" }
+}

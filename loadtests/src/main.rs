@@ -1,0 +1,85 @@
+//! pgtally's benchmarks, memory checks and fault run. docs/performance.md describes the method.
+
+mod case;
+mod contender;
+mod experiments;
+mod faults;
+mod framing;
+mod instructions;
+mod load;
+mod memory;
+mod peers;
+mod perf;
+mod pgtally;
+mod procfs;
+mod race;
+mod report;
+mod rig;
+mod stubs;
+mod suite;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use pgtally_testkit::tools::workspace;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::contender::Kind;
+use crate::pgtally::Pgtally;
+use crate::report::Report;
+
+/// Runs pgtally's benchmarks, or with a command its memory checks or its fault run.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask bench", args_conflicts_with_subcommands = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    suite: suite::Options,
+    /// The pgtally to measure [default: a release build of this checkout]
+    #[arg(long, global = true, value_name = "FILE")]
+    binary: Option<PathBuf>,
+    /// The folder for tables and plots [default: target/bench]
+    #[arg(long, global = true, value_name = "FOLDER")]
+    out: Option<PathBuf>,
+    /// Runs only these contenders
+    #[arg(long, global = true, value_delimiter = ',', value_name = "NAMES")]
+    contenders: Vec<Kind>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Lists the experiments and their cases
+    List,
+    /// Checks memory under huge statements, slow readers, idle connections and distinct statements
+    Memory,
+    /// Runs a mixed load through reloads, killed clients, server restarts and a stalled scraper
+    Faults {
+        #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
+        duration: Duration,
+    },
+    /// Copies the latest tables into docs/performance.md
+    Publish,
+    #[command(subcommand, hide = true)]
+    Stub(stubs::Role),
+}
+
+fn main() -> Result<()> {
+    let Arguments { command, suite, binary, out, contenders } = Arguments::parse();
+    let out = out.unwrap_or_else(|| workspace().join("target/bench"));
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+    let pgtally = || Pgtally::find(binary, contenders);
+    match command {
+        None => suite::run(&suite, pgtally()?, Report::new(&out, "report")?),
+        Some(Command::List) => suite::list(),
+        Some(Command::Memory) => memory::run(&pgtally()?, Report::new(&out, "memory-report")?),
+        Some(Command::Faults { duration }) => {
+            faults::run(&pgtally()?, duration, Report::new(&out, "faults-report")?)
+        }
+        Some(Command::Publish) => report::publish(&out, &workspace().join("docs")),
+        Some(Command::Stub(role)) => role.serve(),
+    }
+}
