@@ -1,0 +1,341 @@
+//! Pairs what the server sends with the request at the front of the queue.
+
+use std::mem;
+use std::rc::Rc;
+
+use pgtally_sql::Encoding;
+use pgtally_wire::backend::{self, CommandTag, ErrorFields, TransactionStatus};
+use pgtally_wire::frontend::Target;
+use pgtally_wire::startup::as_the_server_keeps;
+use pgtally_wire::{Framer, Message};
+
+use crate::exchange::{CopyMode, RequestKind};
+use crate::names::{Lifetime, Name, Portal};
+use crate::reader::{Effect, Sql};
+use crate::session::Step;
+use crate::{Event, Lost, Tally};
+
+/// An error's position follows its message, which may quote a long token.
+const ERROR_BYTES: usize = 64 << 10;
+const SETTING_BYTES: usize = 256;
+
+pub(crate) fn read(step: &mut Step<'_, '_>, framer: &mut Framer, chunk: &[u8]) -> Result<(), Lost> {
+    let keep = |tag| match tag {
+        backend::ERROR_RESPONSE => ERROR_BYTES,
+        backend::COMMAND_COMPLETE | backend::PARAMETER_STATUS | backend::READY_FOR_QUERY => {
+            SETTING_BYTES
+        }
+        _ => 0,
+    };
+    step.advance();
+    let mut rest = chunk;
+    while let Some(message) = framer.next(&mut rest, keep)? {
+        let ledger = &mut step.exchange.ledger;
+        ledger.running.bytes_out += message.wire_bytes() as u64;
+        if message.tag == backend::DATA_ROW {
+            ledger.running.rows += 1;
+            ledger.running_seen = true;
+        } else {
+            step.answer(message)?;
+        }
+    }
+    Ok(())
+}
+
+impl Step<'_, '_> {
+    pub(crate) fn advance(&mut self) {
+        let asked_at = self.exchange.asked_at();
+        self.exchange.ledger.advance(asked_at, self.now, &self.context.settings, self.sink);
+    }
+
+    /// Counts a call, or a later batch of one.
+    pub(crate) fn finish(&mut self, sql: Sql, error: Option<[u8; 5]>, continued: bool) {
+        self.known.last_statement = Some(Rc::clone(&sql.statement));
+        self.known.since = self.now;
+        self.known.transaction.did_work = true;
+        self.exchange.preparing = None;
+        self.exchange.ledger.finish(sql, error, continued);
+    }
+
+    pub(crate) fn settle(&mut self) {
+        self.exchange.ledger.settle(&self.context.settings, self.sink);
+    }
+
+    pub(crate) fn end_transaction(&mut self) {
+        let committed = self.known.transaction.end();
+        self.known.names.end_transaction(committed == Some(true));
+        if let Some(committed) = committed {
+            (self.sink)(Event::TransactionEnded { committed });
+        }
+    }
+
+    /// The statement of a portal or a prepared statement. Its carried time joins the running one's.
+    pub(crate) fn claim(&mut self, target: Target<Name>) -> Option<Sql> {
+        let Some((sql, carried)) = self.known.names.get_mut(target) else {
+            return Some(self.context.reader.unknown());
+        };
+        self.exchange.ledger.running += mem::take(carried);
+        sql.clone()
+    }
+
+    /// Whether the portal's call was already counted. From now on it is.
+    pub(crate) fn count_portal(&mut self, name: Name) -> bool {
+        let portal = self.known.names.portals.get_mut(name);
+        portal.is_some_and(|portal| mem::replace(&mut portal.counted, true))
+    }
+
+    /// Takes the front request off the queue, now that it has its whole answer.
+    pub(crate) fn pop(&mut self) -> Result<(), Lost> {
+        self.exchange.count_front_bytes();
+        if self.exchange.pop().is_some_and(|request| request.flushed) {
+            self.settle();
+            self.carry_over();
+        }
+        self.begin_front()
+    }
+
+    fn answer(&mut self, message: Message<'_>) -> Result<(), Lost> {
+        use RequestKind::{Bind, Close, Describe, Execute, FunctionCall, Parse, Query};
+        match message.tag {
+            backend::READY_FOR_QUERY => return self.ready(TransactionStatus::parse(message.body)?),
+            backend::ERROR_RESPONSE => return self.failed(ErrorFields::parse(message.body)),
+            backend::PARAMETER_STATUS => {
+                self.setting_changed(message.body);
+                return Ok(());
+            }
+            backend::NOTICE_RESPONSE => {
+                let committing =
+                    matches!(self.exchange.front_kind(), None | Some(RequestKind::Sync));
+                self.exchange.ledger.running_seen |= !committing;
+                return Ok(());
+            }
+            backend::NOTIFICATION_RESPONSE | backend::BACKEND_KEY_DATA => return Ok(()),
+            _ => {}
+        }
+
+        self.known.spare_readies = 0;
+        self.exchange.ledger.running_seen = true;
+        let front = self.exchange.front_kind().filter(|_| !self.exchange.discarding);
+        match (message.tag, front.ok_or(Lost::UnexpectedAnswer(message.tag))?) {
+            (backend::PARSE_COMPLETE, Parse(name, _)) => self.parsed(name),
+            (backend::BIND_COMPLETE, Bind { portal, statement }) => self.bound(portal, statement),
+            (backend::ROW_DESCRIPTION | backend::NO_DATA, Describe(target)) => {
+                self.exchange.preparing = Some(target);
+                self.pop()
+            }
+            (backend::CLOSE_COMPLETE, Close(target)) => self.closed(target),
+            (backend::COMMAND_COMPLETE, Execute(portal)) => {
+                self.executed(portal, Some(CommandTag::parse(message.body)?))
+            }
+            (backend::PORTAL_SUSPENDED, Execute(portal)) => self.executed(portal, None),
+            (backend::COMMAND_COMPLETE, Query(_)) => {
+                self.query_advanced(CommandTag::parse(message.body)?)
+            }
+            (backend::EMPTY_QUERY_RESPONSE, Execute(_)) => {
+                self.exchange.preparing = None;
+                self.exchange.ledger.skip();
+                self.pop()
+            }
+            (backend::COPY_IN_RESPONSE, Query(_) | Execute(_)) => {
+                self.exchange.front.copy = Some(CopyMode::In);
+                Ok(())
+            }
+            (backend::COPY_BOTH_RESPONSE, Query(_)) => {
+                self.exchange.front.copy = Some(CopyMode::Both);
+                self.known.last_statement = self.exchange.front.sql.take().map(|sql| sql.statement);
+                Ok(())
+            }
+            (backend::EMPTY_QUERY_RESPONSE | backend::ROW_DESCRIPTION, Query(_))
+            | (backend::PARAMETER_DESCRIPTION, Describe(_))
+            | (backend::FUNCTION_CALL_RESPONSE, FunctionCall)
+            | (
+                backend::COPY_OUT_RESPONSE | backend::COPY_DATA | backend::COPY_DONE,
+                Query(_) | Execute(_),
+            ) => Ok(()),
+            (tag, _) => Err(Lost::UnexpectedAnswer(tag)),
+        }
+    }
+
+    fn parsed(&mut self, name: Name) -> Result<(), Lost> {
+        let sql = self.exchange.front.sql.take();
+        if let Some(sql) = &sql {
+            sql.statement.accepted.set(true);
+        }
+        self.known.names.prepare(name, sql)?;
+        self.exchange.preparing = Some(Target::Statement(name));
+        self.pop()
+    }
+
+    fn bound(&mut self, portal: Name, statement: Name) -> Result<(), Lost> {
+        let sql = self.claim(Target::Statement(statement));
+        let (carried, lifetime) = (Tally::default(), Lifetime::Transaction);
+        self.known.names.open(portal, Portal { sql, carried, counted: false, lifetime })?;
+        self.exchange.preparing = Some(Target::Portal(portal));
+        self.pop()
+    }
+
+    fn closed(&mut self, target: Target<Name>) -> Result<(), Lost> {
+        match target {
+            Target::Statement(name) => self.known.names.statements.remove(name),
+            Target::Portal(name) => self.known.names.portals.remove(name),
+        }
+        self.exchange.ledger.running_seen = self.exchange.preparing.is_some();
+        self.pop()
+    }
+
+    /// An Execute has completed, or without a tag, is suspended.
+    fn executed(&mut self, portal: Name, tag: Option<CommandTag<'_>>) -> Result<(), Lost> {
+        let sql =
+            self.claim(Target::Portal(portal)).unwrap_or_else(|| self.context.reader.unknown());
+        let continued = self.count_portal(portal);
+        self.exchange.count_front_bytes();
+        self.completed(sql, tag, continued)?;
+        self.pop()?;
+        // The client may sit on the portal for long before it sends a Sync.
+        if tag.is_none() && self.exchange.is_empty() {
+            self.exchange.ledger.report_early(&self.context.settings, self.sink);
+        }
+        Ok(())
+    }
+
+    /// One statement of a Query has completed.
+    fn query_advanced(&mut self, tag: CommandTag<'_>) -> Result<(), Lost> {
+        let front = &mut self.exchange.front;
+        front.any_completed = true;
+        let (length, end) = (front.end - front.start, front.end);
+        match front.sql.take() {
+            // A replication command may complete several times, or only stream.
+            None if self.known.replication => {
+                self.exchange.ledger.skip();
+                return Ok(());
+            }
+            sql => {
+                self.exchange.count_bytes(length as u32);
+                let sql = sql.unwrap_or_else(|| self.context.reader.unread());
+                self.completed(sql, Some(tag), false)?;
+            }
+        }
+        self.exchange.read_front(end, &mut self.context.reader)
+    }
+
+    fn completed(
+        &mut self,
+        mut sql: Sql,
+        tag: Option<CommandTag<'_>>,
+        continued: bool,
+    ) -> Result<(), Lost> {
+        if self.exchange.front.copy == Some(CopyMode::In) {
+            self.exchange.end_copy_in();
+        }
+        let running = &mut self.exchange.ledger.running;
+        *running += self.known.names.resolve(&mut sql);
+        if !continued && let Some(rows) = tag.and_then(CommandTag::rows) {
+            running.rows = rows;
+        }
+        sql.statement.accepted.set(true);
+
+        let (effect, tag) = (sql.effect, tag.map_or(&[][..], |tag| tag.0));
+        self.known.names.apply(&sql, tag)?;
+        self.finish(sql, None, continued);
+        // Keeps the unreported calls bounded even if the clock stands still.
+        self.exchange.ledger.advance(None, self.now, &self.context.settings, self.sink);
+
+        let transaction = &mut self.known.transaction;
+        let rolled_back = tag == b"ROLLBACK";
+        transaction.failing = rolled_back;
+        let changes_dialect =
+            matches!(effect, Effect::ChangeDialect | Effect::DiscardAll | Effect::Unread);
+        transaction.changed_dialect |= changes_dialect;
+        let may_undo = rolled_back || effect == Effect::EndTransaction;
+        self.known.dialect.unsettled |=
+            changes_dialect || (may_undo && transaction.changed_dialect);
+        if effect == Effect::EndTransaction {
+            self.end_transaction();
+            self.known.transaction.since = Some(self.now);
+        }
+        Ok(())
+    }
+
+    fn ready(&mut self, status: TransactionStatus) -> Result<(), Lost> {
+        let closed_a_request = self.pop_through_ready()?;
+        let ledger = &mut self.exchange.ledger;
+        ledger.running_seen &= ledger.last_mut().is_none();
+        self.settle();
+        self.carry_over();
+        self.exchange.ledger.close(&self.context.settings, self.sink);
+
+        self.known.transaction.status = status;
+        if status == TransactionStatus::Idle {
+            self.end_transaction();
+        }
+        if let Some(application) = self.known.next_application.take() {
+            (self.sink)(Event::Application(&application));
+        }
+        self.known.dialect.unsettled = false;
+        self.known.since = self.now;
+        self.known.open = !self.exchange.is_empty();
+        self.known.quiet_in_transaction = !self.known.open && status != TransactionStatus::Idle;
+        if self.known.open {
+            self.known.transaction.since.get_or_insert(self.now);
+        }
+        if closed_a_request || self.exchange.front.sql.is_none() {
+            self.begin_front()?;
+        }
+        Ok(())
+    }
+
+    /// Takes the requests that a ReadyForQuery closes off the queue, and says if there were any.
+    fn pop_through_ready(&mut self) -> Result<bool, Lost> {
+        let exchange = &mut *self.exchange;
+        let discarding = mem::take(&mut exchange.discarding);
+        let closing = match exchange.front_kind() {
+            _ if discarding => {
+                exchange.iter(self.known.dialect).position(|(kind, _)| kind == RequestKind::Sync)
+            }
+            Some(RequestKind::Sync) => Some(0),
+            Some(RequestKind::Query(_) | RequestKind::FunctionCall) => {
+                (exchange.front.failed || self.known.spare_readies == 0).then_some(0)
+            }
+            _ => None,
+        };
+        let Some(discarded) = closing else {
+            let left = self.known.spare_readies.checked_sub(1);
+            self.known.spare_readies =
+                left.ok_or(Lost::UnexpectedAnswer(backend::READY_FOR_QUERY))?;
+            return Ok(false);
+        };
+        let remaining = exchange.len() - discarded;
+        while self.exchange.len() > remaining {
+            self.exchange.pop();
+        }
+        self.exchange.count_front_bytes();
+        self.exchange.pop();
+        Ok(true)
+    }
+
+    /// Keeps the time of a Parse or a Bind that was answered apart for the call that it prepares.
+    fn carry_over(&mut self) {
+        let Some(target) = self.exchange.preparing.take() else { return };
+        let Some((_, carried)) = self.known.names.get_mut(target) else { return };
+        let mut tally = mem::take(&mut self.exchange.ledger.running);
+        if self.context.settings.track_planning {
+            tally.plan_nanos = tally.nanos;
+        }
+        *carried += tally;
+    }
+
+    fn setting_changed(&mut self, body: &[u8]) {
+        // A value longer than what is kept belongs to none of these.
+        let Ok((name, value)) = backend::parameter_status(body) else { return };
+        let dialect = &mut self.known.dialect;
+        match name {
+            b"application_name" => {
+                let name = dialect.encoding.decode(as_the_server_keeps(value));
+                self.known.next_application = Some(name.into());
+            }
+            b"client_encoding" => dialect.encoding = Encoding::from_name(value),
+            b"standard_conforming_strings" => dialect.standard_conforming_strings = value == b"on",
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Divides the server's time among calls.
+//!
+//! The server buffers its answers, so the completions that arrive at one moment share the time
+//! since the answer before them. The last call stays open until ReadyForQuery, since the implicit
+//! commit's time and error are its own.
+
+use std::mem;
+
+use crate::event::Class;
+use crate::reader::Sql;
+use crate::{Call, Event, Settings, Sink, Tally};
+
+/// More completions than one read can hold.
+const MAX_UNSETTLED: usize = 8192;
+
+pub(crate) struct Finished {
+    pub sql: Sql,
+    pub tally: Tally,
+    pub error: Option<[u8; 5]>,
+    /// A later batch of a call that is already counted.
+    pub continued: bool,
+}
+
+impl Finished {
+    fn earns_a_share(&self) -> bool {
+        self.sql.statement.class != Class::Instant
+    }
+
+    fn report(&self, settings: &Settings, sink: &mut Sink<'_>) {
+        let Self { sql, tally, error, continued } = self;
+        if settings.tracks(&sql.statement) {
+            let tags = sql.tags.as_deref();
+            let call = Call { statement: &sql.statement, tags, tally: *tally, error: *error };
+            sink(if *continued { Event::Batch(call) } else { Event::Call(call) });
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    /// What belongs to the statement that has not completed yet.
+    pub running: Tally,
+    /// Whether that statement has shown, among the latest answers, that it has begun.
+    pub running_seen: bool,
+    answered_at: u64,
+    undivided_nanos: u64,
+    finished: Vec<Finished>,
+    /// Whether the first of `finished` has had its share.
+    first_is_settled: bool,
+}
+
+impl Ledger {
+    /// Notes that answers arrive at `now`, for a request that has waited since `asked_at`.
+    pub(crate) fn advance(
+        &mut self,
+        asked_at: Option<u64>,
+        now: u64,
+        settings: &Settings,
+        sink: &mut Sink<'_>,
+    ) {
+        if now == self.answered_at && self.finished.len() < MAX_UNSETTLED {
+            return;
+        }
+        self.settle(settings, sink);
+        self.undivided_nanos = now.saturating_sub(asked_at.unwrap_or(now).max(self.answered_at));
+        self.answered_at = now;
+    }
+
+    /// Ends the running statement.
+    pub(crate) fn finish(&mut self, sql: Sql, error: Option<[u8; 5]>, continued: bool) {
+        self.running_seen = false;
+        self.finished.push(Finished { sql, tally: mem::take(&mut self.running), error, continued });
+    }
+
+    /// Drops what was gathered for something that turned out to be no call.
+    pub(crate) fn skip(&mut self) {
+        self.running = Tally::default();
+        self.running_seen = false;
+    }
+
+    pub(crate) fn last_mut(&mut self) -> Option<&mut Finished> {
+        self.finished.last_mut()
+    }
+
+    /// Divides the time so far, and reports every call but the last.
+    pub(crate) fn settle(&mut self, settings: &Settings, sink: &mut Sink<'_>) {
+        self.divide();
+        let earlier = self.finished.len().saturating_sub(1);
+        if earlier > 0 {
+            self.finished.drain(..earlier).for_each(|call| call.report(settings, sink));
+        }
+        self.first_is_settled = !self.finished.is_empty();
+    }
+
+    /// Reports the last call now, and leaves a batch open for what its commit may add.
+    pub(crate) fn report_early(&mut self, settings: &Settings, sink: &mut Sink<'_>) {
+        self.settle(settings, sink);
+        if let Some(last) = self.finished.last_mut() {
+            last.report(settings, sink);
+            (last.tally, last.continued) = (Tally::default(), true);
+        }
+    }
+
+    /// Gives what is left to the last call, and reports it. Call [`Self::settle`] first.
+    pub(crate) fn close(&mut self, settings: &Settings, sink: &mut Sink<'_>) {
+        let mut rest = mem::take(&mut self.running);
+        if let Some(mut last) = self.finished.pop() {
+            if last.error.is_some() {
+                rest.nanos = 0;
+            }
+            last.tally += rest;
+            last.report(settings, sink);
+        }
+        self.first_is_settled = false;
+    }
+
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.finished.capacity() * size_of::<Finished>()
+    }
+
+    fn divide(&mut self) {
+        let mut nanos = mem::take(&mut self.undivided_nanos);
+        let running = mem::take(&mut self.running_seen);
+        match &mut self.finished[usize::from(self.first_is_settled)..] {
+            [] => self.running.nanos += nanos,
+            [only] if !running => only.tally.nanos += nanos,
+            calls => {
+                let earning = calls.iter().filter(|call| call.earns_a_share()).count();
+                let all_instant = earning == 0 && !running;
+                let mut takers =
+                    if all_instant { calls.len() } else { earning + usize::from(running) };
+                let shared = takers > 1;
+                for call in calls {
+                    if all_instant || call.earns_a_share() {
+                        let share = nanos / takers as u64;
+                        (nanos, takers) = (nanos - share, takers - 1);
+                        call.tally.nanos += share;
+                        call.tally.shared_time |= shared;
+                    } else {
+                        call.tally.shared_time = true;
+                    }
+                }
+                self.running.nanos += nanos;
+                self.running.shared_time |= running && shared;
+            }
+        }
+    }
+}
