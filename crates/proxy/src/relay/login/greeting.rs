@@ -1,0 +1,123 @@
+//! Reads a client's first packets, and starts TLS if it asks.
+
+use std::io;
+
+use bytes::Bytes;
+use pgtally_wire::Invalid;
+use pgtally_wire::startup::{self, Packet, Parameters};
+use tokio::time::{Instant, timeout_at};
+
+use super::{Arrival, Client, Failure};
+use crate::relay::Shared;
+use crate::relay::refusal::Refusal;
+use crate::relay::route::Route;
+use crate::relay::tls::{ALPN, Identity};
+use crate::relay::transport::{Peer, tune};
+
+/// The first packet that is not about encryption.
+pub(super) struct Greeting(pub Bytes);
+
+pub(super) enum Purpose<'a> {
+    LogIn(Parameters<'a>),
+    Cancel { key: &'a [u8] },
+}
+
+impl Greeting {
+    pub(super) fn purpose(packet: &[u8]) -> Result<Purpose<'_>, Refusal> {
+        match Packet::parse(packet) {
+            Ok(Packet::StartupMessage(parameters)) => Ok(Purpose::LogIn(parameters)),
+            Ok(Packet::CancelRequest { key }) => Ok(Purpose::Cancel { key }),
+            Ok(_) => Err(Refusal::Protocol("encryption was requested twice".to_owned())),
+            Err(version @ Invalid::Version { .. }) => Err(Refusal::Version(version)),
+            Err(invalid) => Err(Refusal::Protocol(invalid.to_string())),
+        }
+    }
+}
+
+/// `None` if there is no longer a way to talk to the client. It can be cancelled.
+pub(super) async fn greet(
+    arrival: Arrival,
+    route: &Route,
+    shared: &Shared,
+    deadline: Instant,
+) -> Option<(Client, Result<Greeting, Failure>)> {
+    let (mut client, direct) = timeout_at(deadline, arrive(arrival)).await.ok()?.ok()?;
+    let identity = route.identity.as_ref().filter(|_| client.address.is_some());
+    let secure = async |client, identity| {
+        let secured = timeout_at(deadline, start_tls(client, identity, direct)).await.ok()?;
+        secured.inspect_err(|cause| log_handshake(cause, route, shared)).ok()
+    };
+    if direct {
+        client = secure(client, identity?).await?;
+    }
+
+    let (mut asked_tls, mut asked_gss) = (direct, direct);
+    loop {
+        let timed_out = Refusal::LoginTimeout(route.config.login_timeout).into();
+        let packet = match timeout_at(deadline, packet(&mut client.peer)).await {
+            Ok(Ok(packet)) => packet,
+            Ok(Err(failure)) => return Some((client, Err(failure))),
+            Err(_) => return Some((client, Err(timed_out))),
+        };
+        let (asked, identity) = match Packet::parse(&packet) {
+            Ok(Packet::SslRequest) if !asked_tls => (&mut asked_tls, identity),
+            Ok(Packet::GssEncRequest) if !asked_gss => (&mut asked_gss, None),
+            _ => return Some((client, Ok(Greeting(packet)))),
+        };
+        *asked = true;
+        // They could have been put there by someone on the path (CVE-2021-23214).
+        if !client.peer.unread.is_empty() {
+            let cause = "unencrypted data followed a request for encryption".to_owned();
+            return Some((client, Err(Refusal::Protocol(cause).into())));
+        }
+        client.peer.send(if identity.is_some() { b"S" } else { b"N" }).await.ok()?;
+        if let Some(identity) = identity {
+            client = secure(client, identity).await?;
+            asked_gss = true;
+        }
+    }
+}
+
+/// The client, and whether it opens with a TLS handshake.
+async fn arrive(arrival: Arrival) -> io::Result<(Client, bool)> {
+    Ok(match arrival {
+        Arrival::Unix(stream) => {
+            (Client { peer: Peer::new(stream), address: None, has_tls: false }, false)
+        }
+        Arrival::Tcp(stream, mut address) => {
+            tune(&stream)?;
+            address.set_ip(address.ip().to_canonical());
+            let mut first = [0];
+            stream.peek(&mut first).await?;
+            let client = Client { peer: Peer::new(stream), address: Some(address), has_tls: false };
+            (client, first == [startup::TLS_HANDSHAKE])
+        }
+    })
+}
+
+async fn packet(peer: &mut Peer) -> Result<Bytes, Failure> {
+    loop {
+        let length = startup::packet_length(&peer.unread);
+        match length.map_err(|invalid| Refusal::Protocol(invalid.to_string()))? {
+            Some(length) if length <= peer.unread.len() => {
+                return Ok(peer.unread.split_to(length).freeze());
+            }
+            _ => peer.fill(peer.unread.len() + 1).await.map_err(|_| Failure::ClientGone)?,
+        }
+    }
+}
+
+async fn start_tls(client: Client, identity: &Identity, direct: bool) -> io::Result<Client> {
+    let stream = identity.acceptor.accept(client.peer.stream).await?;
+    if direct && stream.get_ref().1.alpn_protocol() != Some(ALPN) {
+        return Err(io::Error::other("direct TLS needs the ALPN protocol \"postgresql\""));
+    }
+    Ok(Client { peer: Peer::new(stream), address: client.address, has_tls: true })
+}
+
+fn log_handshake(cause: &io::Error, route: &Route, shared: &Shared) {
+    if let Some(suppressed) = shared.throttle.allow("handshake") {
+        let upstream = &route.config.name;
+        tracing::warn!(upstream, %cause, suppressed, "a client's TLS handshake failed");
+    }
+}

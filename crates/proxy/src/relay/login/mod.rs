@@ -1,0 +1,240 @@
+//! A connection from its first byte to the server's first ReadyForQuery.
+
+mod authenticate;
+mod greeting;
+mod reauthenticate;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::{Bytes, BytesMut};
+use pgtally_wire::backend::{self, ErrorFields};
+use pgtally_wire::startup::Parameters;
+use tokio::net::{TcpStream, UnixStream};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
+
+use self::greeting::Greeting;
+use super::Shared;
+use super::dial::{Dial, Server};
+use super::refusal::Refusal;
+use super::route::{Outcome, Route, Slot};
+use super::transport::{Frame, Peer};
+use super::worker::{Established, Login};
+use crate::config::UpstreamTls;
+
+/// Of the settings and notices that follow AuthenticationOk.
+const MAX_WELCOME_BYTES: usize = 1 << 20;
+
+pub(super) enum Arrival {
+    Tcp(TcpStream, SocketAddr),
+    Unix(UnixStream),
+}
+
+struct Client {
+    peer: Peer,
+    /// `None` on a Unix socket.
+    address: Option<SocketAddr>,
+    has_tls: bool,
+}
+
+enum Failure {
+    Refused(Refusal),
+    /// By the server, with these last words.
+    Rejected(Bytes),
+    ClientGone,
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Failure {
+        Failure::Refused(refusal)
+    }
+}
+
+impl Failure {
+    fn of_client(cause: io::Error) -> Failure {
+        match cause.kind() {
+            io::ErrorKind::InvalidData => Refusal::Protocol(cause.to_string()).into(),
+            _ => Failure::ClientGone,
+        }
+    }
+
+    fn of_server(route: &Route, cause: impl ToString) -> Failure {
+        let address = route.config.upstream.to_string();
+        Refusal::ServerFailed { address, cause: cause.to_string() }.into()
+    }
+}
+
+/// A login that the server has accepted.
+struct Welcome {
+    server: Server,
+    /// All that the server sent after AuthenticationOk.
+    messages: BytesMut,
+    key: Option<Frame>,
+    slot: Slot,
+}
+
+/// `crowded_out` ends a connection that is still silent when its place is needed.
+pub(super) async fn serve(
+    arrival: Arrival,
+    route: Arc<Route>,
+    shared: Arc<Shared>,
+    crowded_out: oneshot::Receiver<()>,
+) {
+    let deadline = Instant::now() + route.config.login_timeout;
+    let greeted = tokio::select! {
+        biased;
+        greeted = greeting::greet(arrival, &route, &shared, deadline) => greeted,
+        _ = crowded_out => None,
+    };
+    let Some((mut client, greeting)) = greeted else { return };
+    let packet = match greeting {
+        Ok(Greeting(packet)) => packet,
+        Err(Failure::ClientGone) => return,
+        Err(failure) => return fail(client, failure, &route, &shared).await,
+    };
+
+    let parameters = match Greeting::purpose(&packet) {
+        Ok(greeting::Purpose::LogIn(parameters)) => parameters,
+        Ok(greeting::Purpose::Cancel { key }) => {
+            let forwarded = timeout_at(deadline, shared.cancel_keys.forward(key, &packet, &route));
+            if let Ok(Err(cause)) = forwarded.await
+                && let Some(suppressed) = shared.throttle.allow("cancel")
+            {
+                let upstream = &route.config.name;
+                tracing::warn!(upstream, %cause, suppressed, "cannot pass on a cancel request");
+            }
+            return client.peer.part(&[]).await;
+        }
+        Err(refusal) => return fail(client, refusal.into(), &route, &shared).await,
+    };
+
+    let timed_out = Refusal::LoginTimeout(route.config.login_timeout);
+    let logging_in = timeout_at(deadline, log_in(&mut client, &packet, &route, &shared));
+    match logging_in.await.unwrap_or(Err(timed_out.into())) {
+        Ok(welcome) => {
+            let handed_over = hand_over(client, welcome, &parameters, &route, &shared);
+            let outcome = handed_over.map_or(Outcome::Abandoned, |()| Outcome::Accepted);
+            route.upstream.count_login(outcome);
+        }
+        Err(failure) => fail(client, failure, &route, &shared).await,
+    }
+}
+
+async fn log_in(
+    client: &mut Client,
+    packet: &[u8],
+    route: &Route,
+    shared: &Shared,
+) -> Result<Welcome, Failure> {
+    let config = &route.config;
+    if config.tls_required && !client.has_tls && client.address.is_some() {
+        return Err(Refusal::TlsRequired.into());
+    }
+    let slot = route.upstream.admit(config.max_connections);
+    if *shared.draining.borrow() {
+        return Err(Refusal::Draining.into());
+    }
+    let slot = slot.ok_or(Refusal::Full(config.max_connections))?;
+
+    let (mut server, first) = open(packet, route).await?;
+    authenticate::relay(client, &mut server, first, route).await?;
+    let (mut messages, mut key) = (BytesMut::new(), None);
+    while messages.len() <= MAX_WELCOME_BYTES {
+        let frame = server.peer.frame().await.map_err(|cause| Failure::of_server(route, cause))?;
+        messages.extend_from_slice(&frame.0);
+        match frame.tag() {
+            backend::READY_FOR_QUERY => {
+                messages.extend_from_slice(&server.peer.unread);
+                return Ok(Welcome { server, messages, key, slot });
+            }
+            backend::ERROR_RESPONSE => return Err(Failure::Rejected(messages.freeze())),
+            backend::BACKEND_KEY_DATA => key = Some(frame),
+            _ => {}
+        }
+    }
+    Err(Failure::of_server(route, "it sent more than 1 MiB before ReadyForQuery"))
+}
+
+/// Connects, sends the start-up packet, and reads the first answer.
+async fn open(packet: &[u8], route: &Route) -> Result<(Server, Frame), Failure> {
+    let attempt = async |dial: Dial| {
+        let address = route.config.upstream.to_string();
+        let connected = dial.connect(route).await;
+        let mut server = connected.map_err(|cause| Refusal::Unreachable { address, cause })?;
+        let failed = |cause| Failure::of_server(route, cause);
+        server.peer.send(packet).await.map_err(failed)?;
+        let first = server.peer.frame().await.map_err(failed)?;
+        Ok::<_, Failure>((server, first))
+    };
+    let is_unauthorised = |frame: &Frame| {
+        frame.tag() == backend::ERROR_RESPONSE
+            && &ErrorFields::parse(frame.body()).sqlstate == b"28000"
+    };
+
+    let (server, first) = attempt(Dial::default()).await?;
+    // As libpq does, `prefer` tries again without TLS, for a `hostnossl` line in pg_hba.conf.
+    if route.config.upstream_tls == UpstreamTls::Prefer
+        && server.certificate.is_some()
+        && is_unauthorised(&first)
+        && let Ok(plain) = attempt(Dial { without_tls: true, ..Dial::default() }).await
+        && !is_unauthorised(&plain.1)
+    {
+        return Ok(plain);
+    }
+    Ok((server, first))
+}
+
+fn hand_over(
+    client: Client,
+    Welcome { server, messages, key, slot }: Welcome,
+    parameters: &Parameters<'_>,
+    route: &Arc<Route>,
+    shared: &Shared,
+) -> io::Result<()> {
+    let text = |bytes| String::from_utf8_lossy(bytes).into();
+    let resolved = server.addresses.map(|addresses| addresses.remote);
+    let key = key.as_ref().map(Frame::body);
+    let login = Login {
+        database: text(parameters.database),
+        user: text(parameters.user),
+        application: text(parameters.application_name),
+        replication: parameters.replication,
+        pid: key.and_then(|key| backend::process_id(key).ok()),
+        client: client.address,
+        upstream_local_port: server.addresses.map(|addresses| addresses.local.port()),
+        _cancel_key: key.map(|key| shared.cancel_keys.register(key, route, resolved)),
+        slot,
+    };
+    shared.workers.adopt(Established {
+        sockets: [client.peer.stream.detach()?, server.peer.stream.detach()?],
+        unread: [client.peer.unread, messages],
+        login,
+    });
+    Ok(())
+}
+
+async fn fail(client: Client, failure: Failure, route: &Route, shared: &Shared) {
+    let (outcome, last_words) = match failure {
+        Failure::ClientGone => return route.upstream.count_login(Outcome::Abandoned),
+        Failure::Rejected(last_words) => (Outcome::Rejected, last_words),
+        Failure::Refused(refusal) => {
+            log(&refusal, &client, route, shared);
+            (refusal.outcome(), refusal.to_message().freeze())
+        }
+    };
+    route.upstream.count_login(outcome);
+    client.peer.part(&last_words).await;
+}
+
+fn log(refusal: &Refusal, client: &Client, route: &Route, shared: &Shared) {
+    let sqlstate = refusal.sqlstate();
+    let Some(suppressed) = shared.throttle.allow(sqlstate) else { return };
+    let (upstream, client) = (&route.config.name, Login::describe_client(client.address));
+    let retries_plain = matches!(refusal, Refusal::ChannelBinding) && !route.config.tls_required;
+    let advice = retries_plain.then_some(
+        "with sslmode=prefer this client now retries without TLS: set tls_required = true",
+    );
+    tracing::warn!(upstream, client, sqlstate, cause = %refusal, advice, suppressed, "login refused");
+}

@@ -1,0 +1,114 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use tokio::sync::watch;
+use tokio_rustls::TlsConnector;
+
+use super::RelayError;
+use super::tls::{self, Identity};
+use crate::config::ProxyConfig;
+
+/// One `[[proxy]]` table with its certificates loaded. A login keeps the one that it began with.
+pub(super) struct Route {
+    pub config: ProxyConfig,
+    pub identity: Option<Identity>,
+    pub connector: Option<TlsConnector>,
+    pub upstream: Arc<Upstream>,
+}
+
+impl Route {
+    pub(super) fn new(config: &ProxyConfig, upstream: Arc<Upstream>) -> Result<Route, RelayError> {
+        let files = config.tls_cert.as_deref().zip(config.tls_key.as_deref());
+        Ok(Route {
+            identity: files
+                .map(|(certificate, key)| Identity::load(certificate, key))
+                .transpose()?,
+            connector: tls::connector(config)?,
+            config: config.clone(),
+            upstream,
+        })
+    }
+}
+
+/// The counters of one upstream name, which outlive reloads.
+pub(super) struct Upstream {
+    pub name: Arc<str>,
+    pub unobserved: AtomicU64,
+    pub cancel_requests: AtomicU64,
+    logins: [AtomicU64; Outcome::ALL.len()],
+    connections: watch::Sender<usize>,
+}
+
+/// How a login ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Accepted,
+    /// By the server.
+    Rejected,
+    /// By the proxy.
+    Refused,
+    Unreachable,
+    Abandoned,
+}
+
+impl Outcome {
+    const ALL: [(Outcome, &str); 5] = [
+        (Outcome::Accepted, "accepted"),
+        (Outcome::Rejected, "rejected"),
+        (Outcome::Refused, "refused"),
+        (Outcome::Unreachable, "unreachable"),
+        (Outcome::Abandoned, "abandoned"),
+    ];
+}
+
+impl Upstream {
+    pub(super) fn new(name: &str) -> Upstream {
+        Upstream {
+            name: name.into(),
+            unobserved: AtomicU64::new(0),
+            cancel_requests: AtomicU64::new(0),
+            logins: Default::default(),
+            connections: watch::Sender::new(0),
+        }
+    }
+
+    pub(super) fn admit(self: &Arc<Self>, max_connections: usize) -> Option<Slot> {
+        let admitted = self.connections.send_if_modified(|connections| {
+            let has_room = *connections < max_connections;
+            *connections += usize::from(has_room);
+            has_room
+        });
+        admitted.then(|| Slot { upstream: Arc::clone(self) })
+    }
+
+    pub(super) fn connections(&self) -> usize {
+        *self.connections.borrow()
+    }
+
+    /// It can be cancelled.
+    pub(super) async fn emptied(&self) {
+        // The sender is our own, so the channel cannot close.
+        let _ = self.connections.subscribe().wait_for(|&connections| connections == 0).await;
+    }
+
+    pub(super) fn count_login(&self, outcome: Outcome) {
+        self.logins[outcome as usize].fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn logins(&self) -> Vec<(&'static str, u64)> {
+        Outcome::ALL
+            .map(|(outcome, label)| (label, self.logins[outcome as usize].load(Relaxed)))
+            .into()
+    }
+}
+
+/// One of an upstream's `max_connections`, given back on drop.
+pub(super) struct Slot {
+    pub upstream: Arc<Upstream>,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.upstream.connections.send_modify(|connections| *connections -= 1);
+    }
+}

@@ -1,0 +1,221 @@
+//! The threads that own established connections. They share no lock: a question about their
+//! connections is a message, which they answer between two reads.
+
+mod buffers;
+mod desk;
+mod epoll;
+mod leg;
+mod link;
+mod observer;
+#[expect(unsafe_code, reason = "the kernel reads and writes memory that Rust cannot track")]
+mod ring;
+mod table;
+mod uring;
+
+use std::net::SocketAddr;
+use std::num::NonZero;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::{io, panic, thread};
+
+use bytes::BytesMut;
+use pgtally_session::{Budgets, Settings};
+use pgtally_stats::Registry;
+use rustix::event::{EventfdFlags, eventfd};
+use tokio::sync::oneshot;
+
+use self::desk::Supplies;
+use self::table::{Inbox, Table};
+use super::RelayError;
+use super::cancel::Registration;
+use super::census::{Activity, Censuses};
+use super::route::Slot;
+use super::throttle::Throttle;
+use super::transport::Detached;
+use crate::clock::Clock;
+use crate::config::{Config, Io};
+
+/// A connection whose login the server has accepted. Arrays hold the client, then the server.
+pub(super) struct Established {
+    pub sockets: [Detached; 2],
+    /// Read during the login, and not yet passed on.
+    pub unread: [BytesMut; 2],
+    pub login: Login,
+}
+
+pub(super) struct Login {
+    pub database: Box<str>,
+    pub user: Box<str>,
+    pub application: Box<str>,
+    pub replication: bool,
+    pub pid: Option<i32>,
+    /// `None` on a Unix socket.
+    pub client: Option<SocketAddr>,
+    pub upstream_local_port: Option<u16>,
+    pub slot: Slot,
+    pub _cancel_key: Option<Registration>,
+}
+
+impl Login {
+    pub(super) fn describe_client(address: Option<SocketAddr>) -> String {
+        address.map_or_else(|| "[local]".to_owned(), |address| address.to_string())
+    }
+}
+
+pub(super) struct Workers {
+    handles: Vec<Handle>,
+    uses_ring: bool,
+}
+
+struct Handle {
+    commands: mpsc::Sender<Command>,
+    bell: Arc<OwnedFd>,
+    connections: Arc<AtomicUsize>,
+}
+
+enum Command {
+    Adopt(Box<Established>),
+    Configure(Settings),
+    Activity(oneshot::Sender<Vec<Activity>>),
+    Census(oneshot::Sender<Censuses>),
+    Drain,
+    Stop(oneshot::Sender<()>),
+}
+
+impl Workers {
+    pub(super) fn start(
+        config: &Config,
+        settings: &Settings,
+        registry: &Arc<Registry>,
+        clock: Clock,
+        throttle: &Arc<Throttle>,
+    ) -> Result<Workers, RelayError> {
+        let supplies = Supplies {
+            settings: settings.clone(),
+            budgets: Budgets::default(),
+            registry: Arc::clone(registry),
+            throttle: Arc::clone(throttle),
+            runtime: tokio::runtime::Handle::current(),
+            clock,
+        };
+        let count = NonZero::new(config.workers).map_or_else(thread::available_parallelism, Ok);
+        let count = count.map_err(RelayError::Worker)?.get();
+        if config.io != Io::Epoll {
+            match Workers::spawn(count, true, &supplies) {
+                Ok(workers) => return Ok(workers),
+                Err(cause) if config.io == Io::Auto => {
+                    tracing::info!(%cause, "io_uring is not available; using epoll");
+                }
+                Err(cause) => tracing::warn!(%cause, "io_uring is not available; using epoll"),
+            }
+        }
+        Workers::spawn(count, false, &supplies).map_err(RelayError::Worker)
+    }
+
+    pub(super) fn driver(&self) -> &'static str {
+        if self.uses_ring { "io_uring" } else { "epoll" }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.handles.len()
+    }
+
+    /// Gives the connection to the worker that has the fewest.
+    pub(super) fn adopt(&self, established: Established) {
+        let least_busy = self.handles.iter().min_by_key(|handle| handle.connections.load(Relaxed));
+        if let Some(handle) = least_busy {
+            handle.connections.fetch_add(1, Relaxed);
+            handle.send(Command::Adopt(Box::new(established)));
+        }
+    }
+
+    pub(super) fn configure(&self, settings: &Settings) {
+        self.handles.iter().for_each(|handle| handle.send(Command::Configure(settings.clone())));
+    }
+
+    pub(super) fn drain(&self) {
+        self.handles.iter().for_each(|handle| handle.send(Command::Drain));
+    }
+
+    pub(super) async fn activity(&self) -> Vec<Activity> {
+        self.ask(Command::Activity).await.into_iter().flatten().collect()
+    }
+
+    pub(super) async fn censuses(&self) -> Vec<Censuses> {
+        self.ask(Command::Census).await
+    }
+
+    pub(super) async fn stop(&self) {
+        self.ask(Command::Stop).await;
+    }
+
+    /// The answers of the workers that still run. It can be cancelled.
+    async fn ask<T>(&self, question: fn(oneshot::Sender<T>) -> Command) -> Vec<T> {
+        let answers = self.handles.iter().map(|handle| {
+            let (reply, answer) = oneshot::channel();
+            handle.send(question(reply));
+            answer
+        });
+        futures::future::join_all(answers).await.into_iter().flatten().collect()
+    }
+
+    fn spawn(count: usize, uses_ring: bool, supplies: &Supplies) -> io::Result<Workers> {
+        let handles = (0..count).map(|number| Handle::spawn(number, uses_ring, supplies.clone()));
+        Ok(Workers { handles: handles.collect::<io::Result<_>>()?, uses_ring })
+    }
+}
+
+impl Handle {
+    fn spawn(number: usize, uses_ring: bool, supplies: Supplies) -> io::Result<Handle> {
+        let (commands, received) = mpsc::channel();
+        let bell = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+        let connections = Arc::new(AtomicUsize::new(0));
+        let inbox = Inbox {
+            commands: received,
+            bell: Arc::clone(&bell),
+            connections: Arc::clone(&connections),
+        };
+        let (report, started) = mpsc::channel();
+        thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
+            if uses_ring {
+                run(uring::Driver::new(Table::new(inbox, supplies)), uring::Driver::run, &report);
+            } else {
+                run(epoll::Driver::new(Table::new(inbox, supplies)), epoll::Driver::run, &report);
+            }
+        })?;
+        started.recv().map_err(io::Error::other)??;
+        Ok(Handle { commands, bell, connections })
+    }
+
+    fn send(&self, command: Command) {
+        // A worker that has stopped drops the command, and with it any connection or question.
+        if self.commands.send(command).is_ok() {
+            let _ = rustix::io::write(&self.bell, &1_u64.to_ne_bytes());
+        }
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.send(Command::Stop(oneshot::channel().0));
+    }
+}
+
+fn run<D>(
+    driver: io::Result<D>,
+    drive: fn(D) -> io::Result<()>,
+    report: &mpsc::Sender<io::Result<()>>,
+) {
+    let driver = match driver {
+        Ok(driver) => driver,
+        Err(cause) => return drop(report.send(Err(cause))),
+    };
+    let _ = report.send(Ok(()));
+    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| drive(driver)));
+    if let Err(cause) = outcome.unwrap_or_else(|_| Err(io::Error::other("it panicked"))) {
+        // Living on would look healthy while a share of all new connections is dropped.
+        tracing::error!(%cause, "a worker has failed; exiting");
+        std::process::exit(1);
+    }
+}
