@@ -86,9 +86,14 @@ fn syntax_error(source: &str, error: &toml::de::Error) -> ConfigError {
     let is_bare = |key: &&str| {
         !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
     };
-    let assignment = line.and_then(|line| source.lines().nth(line - 1)?.split_once('='));
-    let key = assignment.map(|(key, _)| key.trim()).filter(is_bare).map(str::to_owned);
-    ConfigError { line, key, ..ConfigError::new(format!("not valid TOML: {}", error.message())) }
+    let text = line.and_then(|line| source.lines().nth(line - 1)).unwrap_or_default();
+    let key = text.split_once('=').map(|(key, _)| key.trim()).filter(is_bare).map(str::to_owned);
+    let mut cause = format!("not valid TOML: {}", error.message());
+    // Text copied from a web page has spaces and quotes that only look right.
+    if let Some(odd) = text.chars().find(|c| !c.is_ascii() && !c.is_alphanumeric()) {
+        cause += &format!("; the line has U+{:04X}, which is no plain space or quote", odd as u32);
+    }
+    ConfigError { line, key, ..ConfigError::new(cause) }
 }
 
 fn proxy(section: &Section<'_>, index: usize, base: &Path) -> Result<ProxyConfig, ConfigError> {

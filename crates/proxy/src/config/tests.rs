@@ -100,7 +100,7 @@ fn bad_values_name_the_line_the_key_and_the_cause() {
         ("sample_rate", "1.5", "1.5 is out of range (0 to 1)"),
         ("sample_rate", "nan", "out of range"),
         ("max", "-1", "-1 is out of range (1 to 1000000)"),
-        ("max", "'many'", "a whole number, not a string"),
+        ("max", "'many'", "a whole number without quotes, not a string"),
         ("slow", "100", "with its unit"),
         ("slow", "'soon'", "with its unit"),
         ("save_interval", "'0s'", "out of range (10ms to 1day)"),
@@ -121,6 +121,7 @@ fn bad_values_name_the_line_the_key_and_the_cause() {
         );
     }
     assert_refused("[[proxy]]\nupstrem = 'db'", 2, "proxy.upstrem", "did you mean `upstream`?");
+    assert_refused("workers =\u{a0}1", 1, "workers", "U+00A0");
     assert_refused(&format!("{PROXY}[metric]"), 3, "metric", "did you mean `metrics`?");
     assert_refused(&format!("{PROXY}upstream = 'again'"), 3, "upstream", "duplicate");
     assert_refused(&format!("{PROXY}[metrics]\npin = ['12']"), 4, "metrics.pin", "16 hex digits");

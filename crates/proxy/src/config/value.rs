@@ -13,7 +13,7 @@ use toml::de::DeValue;
 use super::error::{InvalidValue, invalid};
 
 pub(super) fn boolean(value: &DeValue<'_>) -> Result<bool, InvalidValue> {
-    value.as_bool().ok_or_else(|| expected("true or false, without quotes", value))
+    value.as_bool().ok_or_else(|| expected("true or false without quotes", value))
 }
 
 pub(super) fn text<'a>(value: &'a DeValue<'_>) -> Result<&'a str, InvalidValue> {
@@ -40,7 +40,8 @@ pub(super) fn count(
     value: &DeValue<'_>,
     range: RangeInclusive<usize>,
 ) -> Result<usize, InvalidValue> {
-    let integer = value.as_integer().ok_or_else(|| expected("a whole number", value))?;
+    let integer =
+        value.as_integer().ok_or_else(|| expected("a whole number without quotes", value))?;
     match usize::from_str_radix(integer.as_str(), integer.radix()) {
         Ok(count) if range.contains(&count) => Ok(count),
         _ => out_of_range(integer, range.start(), range.end()),
@@ -51,7 +52,7 @@ pub(super) fn share(value: &DeValue<'_>) -> Result<f64, InvalidValue> {
     let digits = match value {
         DeValue::Float(float) => float.as_str(),
         DeValue::Integer(integer) => integer.as_str(),
-        _ => return Err(expected("a number from 0 to 1", value)),
+        _ => return Err(expected("a number from 0 to 1 without quotes", value)),
     };
     match digits.parse() {
         Ok(share) if (0.0..=1.0).contains(&share) => Ok(share),
