@@ -1,3 +1,114 @@
-//! A PostgreSQL proxy that gives per-statement statistics without touching the server.
+//! The `pgtally` binary: the proxy, and the commands that read its statistics.
 
-fn main() {}
+mod api;
+mod check;
+mod diff;
+mod escape;
+mod logging;
+mod normalize;
+mod output;
+mod report;
+mod run;
+mod serve;
+mod snapshot;
+mod source;
+mod top;
+mod upstream;
+mod view;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// The status of every error, as of a usage error, so that 1 can mean "a regression" alone.
+const FAILURE: u8 = 2;
+
+const EXAMPLES: &str = "\
+Examples:
+  pgtally --upstream db.example:5432     Start the proxy, then connect to 127.0.0.1:6433
+  pgtally --config pgtally.toml          Start it from a file
+  pgtally top                            Watch the traffic live
+  pgtally report --since 15m             See what took the time lately
+  pgtally run --upstream db -- pytest    Profile one command, with no proxy running
+
+`pgtally COMMAND --help` has examples of each command.";
+
+/// Per-statement statistics for PostgreSQL, from a proxy in front of it
+///
+/// Without a command, pgtally is the proxy: SIGHUP reloads its file, and SIGTERM drains it.
+#[derive(Parser)]
+#[command(
+    name = "pgtally",
+    version,
+    max_term_width = 100,
+    after_help = EXAMPLES,
+    override_usage = "pgtally --upstream <HOST:PORT> [OPTIONS]\n       \
+                      pgtally --config <FILE> [OPTIONS]\n       \
+                      pgtally <COMMAND>",
+    arg_required_else_help = true,
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: serve::Serve,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Top(top::Top),
+    Report(report::Report),
+    Run(run::Run),
+    Snapshot(snapshot::Save),
+    Diff(diff::Compare),
+    Reset(api::Reset),
+    Check(check::Check),
+    Normalize(normalize::Normalize),
+    /// Print a completion script for a shell
+    #[command(after_help = "Examples:
+  pgtally completions bash > ~/.local/share/bash-completion/completions/pgtally
+  pgtally completions fish > ~/.config/fish/completions/pgtally.fish")]
+    Completions {
+        /// The shell that will read the script
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = match cli.command {
+        None => cli.serve.execute(),
+        Some(Command::Top(command)) => command.execute(),
+        Some(Command::Report(command)) => command.execute(),
+        Some(Command::Run(command)) => command.execute(),
+        Some(Command::Snapshot(command)) => command.execute(),
+        Some(Command::Diff(command)) => command.execute(),
+        Some(Command::Reset(command)) => command.execute(),
+        Some(Command::Check(command)) => command.execute(),
+        Some(Command::Normalize(command)) => command.execute(),
+        Some(Command::Completions { shell }) => completions(shell),
+    };
+    outcome.unwrap_or_else(|error| {
+        output::complain(format_args!("{error:#}"));
+        ExitCode::from(FAILURE)
+    })
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "pgtally", &mut script);
+    output::print(script)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_arguments_are_consistent() {
+        Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,51 @@
+//! The report for a pull request or an incident's notes.
+
+use super::selection::Selection;
+use crate::escape::markdown;
+use crate::view::table::Table;
+use crate::view::{findings, shorten};
+
+const STATEMENT_WIDTH: usize = 200;
+
+pub fn render(selection: &Selection) -> String {
+    let mut blocks = vec![
+        "## Statements".to_owned(),
+        format!("{}, in the {}.", selection.headline(), selection.period()),
+    ];
+    if selection.totals.calls > 0 {
+        blocks.push(table(&selection.table()));
+    }
+    blocks.extend(selection.notes().into_iter().map(markdown));
+    if !selection.findings.is_empty() {
+        blocks.push("## Findings".into());
+    }
+    for finding in &selection.findings {
+        blocks.push(format!(
+            "- **{}** ({}): {}\\\n  Statement: {}",
+            findings::title(finding.kind),
+            markdown(&findings::origin(finding)),
+            markdown(&finding.summary),
+            statement(&finding.query)
+        ));
+    }
+    blocks.join("\n\n") + "\n"
+}
+
+fn table(table: &Table) -> String {
+    let line = |cells: Vec<String>, last: &str| format!("| {} | {last} |", cells.join(" | "));
+    let columns = || table.columns.iter();
+    let rules = columns().map(|column| if column.is_number { "--:" } else { "---" }.to_owned());
+    let mut lines = vec![
+        line(columns().map(|column| column.title.clone()).collect(), table.last_title),
+        line(rules.collect(), "---"),
+    ];
+    for (row, text) in table.last.iter().enumerate() {
+        let cells = columns().map(|column| column.cells.get(row).map_or("", String::as_str));
+        lines.push(line(cells.map(markdown).collect(), &statement(text)));
+    }
+    lines.join("\n")
+}
+
+fn statement(text: &str) -> String {
+    markdown(&shorten::statement(text, STATEMENT_WIDTH))
+}

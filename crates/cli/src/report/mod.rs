@@ -1,0 +1,151 @@
+//! `pgtally report`: the heaviest statements and the findings, in the form that is asked for.
+
+mod csv;
+mod markdown;
+mod selection;
+mod text;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use pgtally_sql::Fingerprint;
+use pgtally_stats::{Filter, MAX_HISTORY, Snapshot};
+
+use self::selection::{Selection, Sort};
+use crate::api::Proxies;
+use crate::escape;
+use crate::output::Destination;
+use crate::source::{self, Source};
+
+const ROWS_FOR_PEOPLE: usize = 20;
+
+/// Print the heaviest statements and the findings, of running proxies or of snapshots
+///
+/// Several sources are merged into one report.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pgtally report --since 15m                        What took the time lately
+  pgtally report --sort errors --details -n 3       The three that fail most, with their callers
+  pgtally report --search orders --sort p99         The slowest statements on one table
+  pgtally report --url app1:6434 --url app2:6434    Two proxies as one
+  pgtally report monday.json --format csv           A snapshot, for a spreadsheet")]
+pub struct Report {
+    /// Snapshot files to read in place of the default proxy; - is stdin
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    proxies: Proxies,
+    /// Only the recent past, such as 15m; at most 1h
+    #[arg(long, value_name = "DURATION", value_parser = window)]
+    since: Option<Duration>,
+    #[command(flatten)]
+    layout: Layout,
+}
+
+/// The options that choose a report's contents and form, shared with `run`.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Report options")]
+pub struct Layout {
+    /// The form of the report
+    #[arg(long, default_value = "table")]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Write the report to this file, whole or not at all [default: stdout]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// The figure that orders the statements, largest first
+    #[arg(long, value_name = "FIGURE", default_value = "total")]
+    sort: Sort,
+    /// Show at most this many statements; 0 is all [default: 20; all in JSON and CSV]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+    /// After the table, show each statement's whole text, percentiles, errors and callers
+    #[arg(long)]
+    details: bool,
+    /// Only statements that contain this text, in any case
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
+    /// Only this statement, with its details
+    #[arg(long, value_name = "HEX")]
+    fingerprint: Option<Fingerprint>,
+    /// Only this database
+    #[arg(long, value_name = "NAME")]
+    database: Option<String>,
+    /// Only this user
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// Only the upstream with this name
+    #[arg(long, value_name = "NAME")]
+    upstream_name: Option<String>,
+}
+
+/// Parses `--since`.
+pub fn window(text: &str) -> Result<Duration> {
+    let window = humantime::parse_duration(text)?;
+    ensure!(window >= Duration::from_secs(1), "the least is 1s");
+    ensure!(window <= MAX_HISTORY, "a proxy keeps 1h of history; ask Prometheus for more");
+    Ok(window)
+}
+
+impl Report {
+    pub fn execute(self) -> Result<ExitCode> {
+        let destination = self.layout.destination()?;
+        let named = self.files.iter().map(|file| Source::named(file, &self.proxies.access));
+        let mut sources = named.collect::<Result<Vec<_>>>()?;
+        if sources.is_empty() || !self.proxies.urls.is_empty() {
+            sources.extend(self.proxies.apis()?.into_iter().map(Source::from));
+        }
+        self.layout.write(source::merged(&sources, self.since)?, &destination)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Layout {
+    pub fn destination(&self) -> Result<Destination> {
+        Destination::new(self.output.as_deref())
+    }
+
+    pub fn write(&self, snapshot: Snapshot, destination: &Destination) -> Result<()> {
+        let format = if self.json { Format::Json } else { self.format };
+        let limit = match (self.limit, format) {
+            (Some(0), _) | (None, Format::Json | Format::Csv) => usize::MAX,
+            (Some(limit), _) => limit,
+            (None, Format::Table | Format::Markdown) => ROWS_FOR_PEOPLE,
+        };
+        let selection = Selection::new(snapshot, &self.filter(), self.sort, limit);
+        destination.write(&match format {
+            Format::Table => {
+                let page = destination.page();
+                let details = self.details || self.fingerprint.is_some();
+                page.render(&text::lines(&selection, details, page.width))
+            }
+            Format::Json => escape::json(&selection)?,
+            Format::Csv => csv::render(&selection)?,
+            Format::Markdown => markdown::render(&selection),
+        })
+    }
+
+    fn filter(&self) -> Filter {
+        Filter {
+            upstream: self.upstream_name.clone(),
+            database: self.database.clone(),
+            user: self.user.clone(),
+            fingerprint: self.fingerprint,
+            search: self.search.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    #[value(alias = "text")]
+    Table,
+    Json,
+    Csv,
+    #[value(alias = "md")]
+    Markdown,
+}

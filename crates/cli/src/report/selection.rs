@@ -1,0 +1,199 @@
+//! What a report shows, whatever its form. Serialised, it is the JSON report.
+
+use pgtally_stats::{Filter, Finding, Snapshot, Statement, Totals};
+
+use crate::view::table::{Column, Need, Table, origins};
+use crate::view::units::{self, count, count_if_any, counted, estimate, share, time};
+use crate::view::{ALARM, FAINT};
+
+#[derive(serde::Serialize)]
+pub struct Selection {
+    started: String,
+    taken: String,
+    pub statements: Vec<Statement>,
+    /// How many statements passed the filters, before the limit.
+    pub matched: usize,
+    /// Entries that the proxy evicted.
+    pub other: Totals,
+    /// All traffic, whatever the filters and the limit.
+    pub totals: Totals,
+    pub findings: Vec<Finding>,
+    #[serde(skip)]
+    entries: usize,
+    #[serde(skip)]
+    hidden: Sum,
+    #[serde(skip)]
+    period: String,
+    #[serde(skip)]
+    sort: Sort,
+}
+
+/// The API's names for these figures are accepted too.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Sort {
+    #[value(aliases = ["total_ms", "time"])]
+    Total,
+    Calls,
+    #[value(alias = "mean_ms")]
+    Mean,
+    #[value(alias = "p50_ms")]
+    P50,
+    #[value(alias = "p95_ms")]
+    P95,
+    #[value(alias = "p99_ms")]
+    P99,
+    #[value(alias = "max_ms")]
+    Max,
+    Rows,
+    Errors,
+    #[value(alias = "idle_in_transaction_ms")]
+    Idle,
+}
+
+impl Selection {
+    pub fn new(mut snapshot: Snapshot, filter: &Filter, sort: Sort, limit: usize) -> Selection {
+        let (totals, all) = (snapshot.totals(), snapshot.statements());
+        snapshot.retain(filter);
+        let mut statements = snapshot.statements();
+        statements.sort_by(|a, b| sort.figure(b).total_cmp(&sort.figure(a)));
+        let matched = statements.len();
+        statements.truncate(limit);
+        Selection {
+            started: units::timestamp(snapshot.started()),
+            taken: units::timestamp(snapshot.taken()),
+            hidden: Sum::of(&all).without(Sum::of(&statements)),
+            statements,
+            matched,
+            other: snapshot.other(),
+            totals,
+            findings: snapshot.findings().to_vec(),
+            entries: all.len(),
+            period: units::period(&snapshot),
+            sort,
+        }
+    }
+
+    /// The traffic as a whole, in a line.
+    pub fn headline(&self) -> String {
+        format!(
+            "{} of {} took {}, with {}",
+            counted(self.totals.calls, "call"),
+            counted(self.entries as u64, "statement"),
+            time(self.totals.total_ms),
+            counted(self.totals.errors, "error")
+        )
+    }
+
+    pub fn period(&self) -> &str {
+        &self.period
+    }
+
+    /// What a reader must know to take the table rightly.
+    pub fn notes(&self) -> Vec<&'static str> {
+        let notes = [
+            (self.totals.calls == 0, "No statement went through the proxy in this time."),
+            (self.matched == 0 && self.entries > 0, "No statement matches the filters."),
+            (
+                self.statements.iter().any(|statement| statement.estimated),
+                "~ is an estimate from sampled calls; --details says how good. The rest is exact.",
+            ),
+        ];
+        notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+    }
+
+    /// The statements, and then sums of all that has no row, so that the shares add up.
+    pub fn table(&self) -> Table {
+        let mut labels: Vec<String> = self.statements.iter().map(|s| s.query.clone()).collect();
+        let mut sums: Vec<Sum> = self.statements.iter().map(|s| Sum::of([s])).collect();
+        let hidden = (self.entries - self.statements.len()) as u64;
+        if hidden > 0 {
+            let hint = if self.matched == self.entries { "; -n 0 shows all" } else { "" };
+            labels.push(format!("({}{hint})", counted(hidden, "more statement")));
+            sums.push(self.hidden);
+        }
+        if self.other.calls > 0 {
+            let Totals { calls, rows, errors, total_ms, .. } = self.other;
+            labels.push("other (evicted statements)".into());
+            sums.push(Sum { calls, rows, errors, total_ms });
+        }
+        Table { sums_from: self.statements.len(), ..Table::new(self.columns(&sums), labels) }
+    }
+
+    fn columns(&self, sums: &[Sum]) -> Vec<Column> {
+        let summed = |title, sort, need, cell: &dyn Fn(&Sum) -> String| {
+            Column::numbers(title, need, sums.iter().map(cell)).sorted(self.sort == sort)
+        };
+        let timed = |title, sort: Sort, need| {
+            let is_sampled = matches!(sort, Sort::P50 | Sort::P95 | Sort::P99);
+            let cell = |s| estimate(time(sort.figure(s)), is_sampled && s.estimated);
+            Column::numbers(title, need, self.statements.iter().map(cell)).sorted(self.sort == sort)
+        };
+        let shares = sums.iter().map(|sum| share(sum.total_ms, self.totals.total_ms));
+        let mut columns = vec![
+            summed("Total", Sort::Total, Need::Essential, &|sum| time(sum.total_ms)),
+            Column::numbers("Share", Need::Wanted, shares),
+            summed("Calls", Sort::Calls, Need::Essential, &|sum| count(sum.calls)),
+            timed("Mean", Sort::Mean, Need::Essential),
+        ];
+        columns.extend((self.sort == Sort::P50).then(|| timed("p50", Sort::P50, Need::Extra)));
+        columns.push(timed("p95", Sort::P95, Need::Wanted));
+        columns.push(timed("p99", Sort::P99, Need::Extra));
+        columns.extend((self.sort == Sort::Max).then(|| timed("Max", Sort::Max, Need::Extra)));
+        columns.extend((self.sort == Sort::Idle).then(|| timed("Idle", Sort::Idle, Need::Extra)));
+        columns.push(summed("Rows", Sort::Rows, Need::Useful, &|sum| count(sum.rows)));
+        if sums.iter().any(|sum| sum.errors > 0) {
+            let errors = |sum: &Sum| count_if_any(sum.errors);
+            columns.push(summed("Errors", Sort::Errors, Need::Essential, &errors).styled(ALARM));
+        }
+        columns.extend(origins(self.statements.iter()));
+        let fingerprints = self.statements.iter().map(|s| s.fingerprint.to_string());
+        columns.push(Column::names("Fingerprint", Need::Extra, fingerprints).styled(FAINT));
+        columns
+    }
+}
+
+impl Sort {
+    fn figure(self, statement: &Statement) -> f64 {
+        match self {
+            Sort::Total => statement.total_ms,
+            Sort::Calls => statement.calls as f64,
+            Sort::Mean => statement.mean_ms,
+            Sort::P50 => statement.p50_ms,
+            Sort::P95 => statement.p95_ms,
+            Sort::P99 => statement.p99_ms,
+            Sort::Max => statement.max_ms,
+            Sort::Rows => statement.rows as f64,
+            Sort::Errors => statement.errors as f64,
+            Sort::Idle => statement.idle_in_transaction_ms,
+        }
+    }
+}
+
+/// The figures that can be added across statements.
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    calls: u64,
+    rows: u64,
+    errors: u64,
+    total_ms: f64,
+}
+
+impl Sum {
+    fn of<'a>(statements: impl IntoIterator<Item = &'a Statement>) -> Sum {
+        statements.into_iter().fold(Sum::default(), |sum, statement| Sum {
+            calls: sum.calls.saturating_add(statement.calls),
+            rows: sum.rows.saturating_add(statement.rows),
+            errors: sum.errors.saturating_add(statement.errors),
+            total_ms: sum.total_ms + statement.total_ms,
+        })
+    }
+
+    fn without(self, part: Sum) -> Sum {
+        Sum {
+            calls: self.calls - part.calls,
+            rows: self.rows - part.rows,
+            errors: self.errors - part.errors,
+            total_ms: (self.total_ms - part.total_ms).max(0.0),
+        }
+    }
+}

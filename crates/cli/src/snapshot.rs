@@ -1,0 +1,44 @@
+//! `pgtally snapshot`: save the statistics of running proxies.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use pgtally_stats::Snapshot;
+
+use crate::api::Proxies;
+use crate::escape;
+use crate::output::Destination;
+use crate::report;
+use crate::source::{self, Source};
+
+/// Save the statistics of running proxies, for `report` and `diff`
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pgtally snapshot -o before.json
+  pgtally snapshot --since 10m -o incident.json
+  pgtally snapshot --url app1:6434 --url app2:6434 > fleet.json")]
+pub struct Save {
+    /// Write to this file, whole or not at all [default: stdout]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Only the recent past, such as 15m; at most 1h
+    #[arg(long, value_name = "DURATION", value_parser = report::window)]
+    since: Option<Duration>,
+    #[command(flatten)]
+    proxies: Proxies,
+}
+
+pub fn write(snapshot: &Snapshot, destination: &Destination) -> Result<()> {
+    destination.write(&escape::json_lines(&snapshot.to_json()))
+}
+
+impl Save {
+    pub fn execute(self) -> Result<ExitCode> {
+        let destination = Destination::new(self.output.as_deref())?;
+        let sources: Vec<Source> = self.proxies.apis()?.into_iter().map(Source::from).collect();
+        write(&source::merged(&sources, self.since)?, &destination)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,161 @@
+//! The latest readings of all proxies, and the rates between each one's last two.
+
+use std::collections::HashMap;
+use std::ops::AddAssign;
+
+use anyhow::Result;
+use pgtally_sql::Fingerprint;
+use pgtally_stats::{Finding, Snapshot, Statement};
+
+use super::feed::Reading;
+use crate::api::Connection;
+
+pub struct Fleet {
+    sources: Vec<Source>,
+}
+
+/// All proxies as one.
+#[derive(Default)]
+pub struct Overview {
+    pub title: String,
+    pub problems: Vec<String>,
+    pub rates: Rates,
+    pub statements: Vec<(Statement, Rates)>,
+    pub evicted_calls: u64,
+    pub connections: Vec<Connection>,
+    pub findings: Vec<Finding>,
+}
+
+/// Per second, over the last interval.
+#[derive(Clone, Copy, Default)]
+pub struct Rates {
+    pub calls: f64,
+    pub errors: f64,
+    pub milliseconds: f64,
+}
+
+/// Upstream, database, user and fingerprint.
+pub type Key = (String, String, String, Fingerprint);
+
+pub fn key(statement: &Statement) -> Key {
+    let Statement { upstream, database, user, fingerprint, .. } = statement;
+    (upstream.clone(), database.clone(), user.clone(), *fingerprint)
+}
+
+impl Fleet {
+    pub fn new(urls: impl Iterator<Item = String>) -> Fleet {
+        Fleet { sources: urls.map(|url| Source { url, ..Source::default() }).collect() }
+    }
+
+    /// A proxy that fails keeps its totals on the screen, but has no rates and no connections.
+    pub fn update(&mut self, source: usize, reading: Result<Reading>) {
+        let source = &mut self.sources[source];
+        match reading {
+            Ok(Reading { snapshot, connections }) => {
+                let earlier = source.snapshot.take().filter(|_| source.problem.is_none());
+                source.recent = earlier.and_then(|earlier| between(&earlier, &snapshot));
+                (source.snapshot, source.problem) = (Some(snapshot), None);
+                source.connections = connections;
+            }
+            Err(error) => {
+                (source.recent, source.problem) = (None, Some(format!("{error:#}")));
+                source.connections.clear();
+            }
+        }
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.sources.iter().any(|source| source.snapshot.is_some())
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.sources.iter().all(|source| source.problem.is_some())
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        self.sources.iter().filter_map(|source| source.problem.clone())
+    }
+
+    pub fn overview(&self) -> Overview {
+        let mut merged = Snapshot::default();
+        let mut overview = Overview { title: self.title(), ..Overview::default() };
+        let mut rates = HashMap::<Key, Rates>::new();
+        for source in &self.sources {
+            if let Some(snapshot) = &source.snapshot {
+                merged.merge(snapshot.clone());
+            }
+            overview.connections.extend_from_slice(&source.connections);
+            let Some((recent, seconds)) = &source.recent else { continue };
+            let totals = recent.totals();
+            overview.rates += Rates::new(totals.calls, totals.errors, totals.total_ms, *seconds);
+            for row in recent.statements() {
+                *rates.entry(key(&row)).or_default() +=
+                    Rates::new(row.calls, row.errors, row.total_ms, *seconds);
+            }
+        }
+        let with_rates = |statement| {
+            let rates = rates.get(&key(&statement)).copied().unwrap_or_default();
+            (statement, rates)
+        };
+        Overview {
+            problems: self.problems().collect(),
+            statements: merged.statements().into_iter().map(with_rates).collect(),
+            evicted_calls: merged.other().calls,
+            findings: merged.findings().to_vec(),
+            ..overview
+        }
+    }
+
+    fn title(&self) -> String {
+        let is_up = |source: &&Source| source.snapshot.is_some() && source.problem.is_none();
+        match &self.sources[..] {
+            [only] => only.url.clone(),
+            all => format!("{} of {} proxies", all.iter().filter(is_up).count(), all.len()),
+        }
+    }
+}
+
+impl Rates {
+    fn new(calls: u64, errors: u64, milliseconds: f64, seconds: f64) -> Rates {
+        Rates {
+            calls: calls as f64 / seconds,
+            errors: errors as f64 / seconds,
+            milliseconds: milliseconds / seconds,
+        }
+    }
+
+    /// The average number of calls that were running at once.
+    pub fn load(self) -> f64 {
+        self.milliseconds / 1e3
+    }
+
+    pub fn mean_ms(self) -> Option<f64> {
+        (self.calls > 0.0).then(|| self.milliseconds / self.calls)
+    }
+}
+
+impl AddAssign for Rates {
+    fn add_assign(&mut self, other: Rates) {
+        self.calls += other.calls;
+        self.errors += other.errors;
+        self.milliseconds += other.milliseconds;
+    }
+}
+
+#[derive(Default)]
+struct Source {
+    url: String,
+    snapshot: Option<Snapshot>,
+    /// What happened in the last interval, and its length in seconds.
+    recent: Option<(Snapshot, f64)>,
+    connections: Vec<Connection>,
+    problem: Option<String>,
+}
+
+/// Nothing across a reset or a restart, where restored totals would show as a burst.
+fn between(earlier: &Snapshot, later: &Snapshot) -> Option<(Snapshot, f64)> {
+    let is_continuous = later.started() == earlier.started()
+        && later.taken() > earlier.taken()
+        && later.totals().calls >= earlier.totals().calls;
+    is_continuous.then(|| (later.after(earlier), (later.taken() - earlier.taken()) as f64 / 1e9))
+}

@@ -1,0 +1,107 @@
+//! `pgtally top`: a live view of statements, connections and findings.
+
+mod feed;
+mod fleet;
+mod lists;
+mod screen;
+mod state;
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use ratatui::DefaultTerminal;
+use ratatui::crossterm::event::{self, Event};
+use signal_hook::consts::{SIGINT, SIGQUIT, SIGTERM};
+
+use self::feed::Feed;
+use self::fleet::Fleet;
+use self::state::State;
+use crate::api::Proxies;
+
+const TICK: Duration = Duration::from_millis(50);
+
+/// Watch statements, connections and findings live
+#[derive(clap::Args)]
+#[command(after_help = "Keys:
+  Tab, 1, 2, 3   statements, connections, findings    /       filter; Esc clears it
+  ↑ ↓, j k       select a row                         Enter   its details
+  ← →, s         sort by another column               Space   pause
+  q              quit
+
+Examples:
+  pgtally top
+  pgtally top --url app1:6434 --url app2:6434 --token-file token")]
+pub struct Top {
+    #[command(flatten)]
+    proxies: Proxies,
+    /// The time between refreshes, over which rates are measured; from 100ms to 1h
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = interval)]
+    interval: Duration,
+}
+
+impl Top {
+    pub fn execute(self) -> Result<ExitCode> {
+        ensure!(
+            io::stdout().is_terminal() && io::stdin().is_terminal(),
+            "top needs a terminal; for a pipe or a script, use `pgtally report`"
+        );
+        let apis = self.proxies.apis()?;
+        let mut fleet = Fleet::new(apis.iter().map(|api| api.url.clone()));
+        let feed = Feed::start(apis, self.interval)?;
+        // A wrong address or token is told on the ordinary screen, where it stays.
+        while !fleet.is_up() {
+            let (source, reading) = feed.wait()?;
+            fleet.update(source, reading);
+            ensure!(!fleet.is_down(), "{}", fleet.problems().collect::<Vec<_>>().join("; "));
+        }
+
+        let stop = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGQUIT, SIGTERM] {
+            signal_hook::flag::register(signal, Arc::clone(&stop))?;
+        }
+        let outcome = ratatui::try_init()
+            .and_then(|mut terminal| watch(&mut terminal, fleet, &feed, &stop))
+            .context("cannot use the terminal");
+        ratatui::try_restore().context("cannot restore the terminal")?;
+        outcome.map(|()| ExitCode::SUCCESS)
+    }
+}
+
+fn interval(text: &str) -> Result<Duration> {
+    let interval = humantime::parse_duration(text)?;
+    let allowed = Duration::from_millis(100)..=Duration::from_secs(3600);
+    ensure!(allowed.contains(&interval), "it must be from 100ms to 1h");
+    Ok(interval)
+}
+
+fn watch(
+    terminal: &mut DefaultTerminal,
+    mut fleet: Fleet,
+    feed: &Feed,
+    stop: &AtomicBool,
+) -> io::Result<()> {
+    let mut state = State::new(fleet.overview());
+    let (mut has_news, mut needs_drawing) = (false, true);
+    while !stop.load(Ordering::Relaxed) && !state.has_quit {
+        for (source, reading) in feed.arrived() {
+            fleet.update(source, reading);
+            has_news = true;
+        }
+        if has_news && !state.is_paused {
+            state.show(fleet.overview());
+            (has_news, needs_drawing) = (false, true);
+        }
+        if needs_drawing {
+            terminal.draw(|frame| screen::draw(frame, &mut state))?;
+        }
+        needs_drawing = event::poll(TICK)?;
+        if needs_drawing && let Event::Key(key) = event::read()? {
+            state.press(key);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! Everything that is known about one statement.
+
+use pgtally_stats::{Caller, Statement};
+
+use super::table::{Column, Need, Table};
+use super::units::{bytes, count, counted, estimate, share, time};
+use super::{ALARM, CODE, FAINT, Lines, PLAIN, STRONG, paragraph};
+
+pub fn lines(statement: &Statement, width: usize) -> Lines {
+    let Statement { fingerprint, user, database, upstream, .. } = statement;
+    let heading = format!("{fingerprint} · {user}@{database} on {upstream}");
+    let mut lines = paragraph(&heading, STRONG, 0, width);
+    lines.extend(paragraph(&statement.query, CODE, 0, width));
+    for (label, value) in facts(statement) {
+        let style = if label == "Errors" { ALARM } else { PLAIN };
+        lines.extend(labelled(label, &value, style, width));
+    }
+    if !statement.callers.is_empty() {
+        lines.extend(callers(statement).lines(width));
+    }
+    lines
+}
+
+/// A value that wraps beside its label, or under it on a narrow page.
+pub fn labelled(label: &str, value: &str, style: ratatui::style::Style, width: usize) -> Lines {
+    const LABEL_WIDTH: usize = 10;
+    if width < 3 * LABEL_WIDTH {
+        return [paragraph(label, FAINT, 0, width), paragraph(value, style, 0, width)].concat();
+    }
+    let mut lines = paragraph(value, style, 0, width - LABEL_WIDTH);
+    for (index, line) in lines.iter_mut().enumerate() {
+        let label = if index == 0 { label } else { "" };
+        line.spans.insert(0, ratatui::text::Span::styled(format!("{label:LABEL_WIDTH$}"), FAINT));
+    }
+    lines
+}
+
+/// "22012 × 3, 23505 × 1"
+pub fn sqlstates<'a>(errors: impl IntoIterator<Item = (&'a String, &'a u64)>) -> String {
+    let codes = errors.into_iter().map(|(code, errors)| format!("{code} × {}", count(*errors)));
+    codes.collect::<Vec<_>>().join(", ")
+}
+
+/// "worker action=show, controller=orders"
+pub fn caller_name(caller: &Caller) -> String {
+    let application = if caller.application.is_empty() { "(unnamed)" } else { &caller.application };
+    let tags: Vec<_> = caller.tags.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    format!("{application} {}", tags.join(", ")).trim_end().to_owned()
+}
+
+fn facts(statement: &Statement) -> Vec<(&'static str, String)> {
+    let mut facts = vec![("Calls", calls(statement)), ("Latency", latency(statement))];
+    if statement.errors > 0 {
+        let part = share(statement.errors as f64, statement.calls as f64);
+        let codes = sqlstates(&statement.errors_by_sqlstate);
+        facts.push(("Errors", format!("{} ({part} of calls): {codes}", count(statement.errors))));
+    }
+    if statement.plan_ms > 0.0 {
+        facts.push(("Planning", time(statement.plan_ms)));
+    }
+    if statement.idle_in_transaction_ms > 0.0 {
+        let idle = time(statement.idle_in_transaction_ms);
+        facts.push(("Idle", format!("transactions sat idle for {idle} after it")));
+    }
+    if let Some(estimate) = &statement.estimate {
+        let range = |[low, high]: [f64; 2]| format!("{} to {}", time(low), time(high));
+        let (p50, p95, p99) =
+            (range(estimate.p50_ms), range(estimate.p95_ms), range(estimate.p99_ms));
+        let (recorded, margin) = (count(statement.recorded), estimate.caller_calls_margin.ceil());
+        let text = format!(
+            "~ is estimated from {recorded} calls. With 95% confidence: p50 {p50}, p95 {p95}, \
+             p99 {p99}, a caller's calls ± {margin}"
+        );
+        facts.push(("Sampled", text));
+    }
+    if statement.shared_time_calls > 0 {
+        let calls = counted(statement.shared_time_calls, "call");
+        facts.push(("Batched", format!("{calls} timed as an equal share of a batch")));
+    }
+    if statement.truncated {
+        facts.push(("Cut", "it was longer than stats.max_observed_bytes".into()));
+    }
+    facts.push(("Seen", format!("{} to {}", statement.first_seen, statement.last_seen)));
+    facts
+}
+
+fn calls(statement: &Statement) -> String {
+    format!(
+        "{} in {} · {} · {} in, {} out",
+        count(statement.calls),
+        time(statement.total_ms),
+        counted(statement.rows, "row"),
+        bytes(statement.bytes_in),
+        bytes(statement.bytes_out)
+    )
+}
+
+fn latency(statement: &Statement) -> String {
+    let sampled = |milliseconds| estimate(time(milliseconds), statement.estimated);
+    format!(
+        "mean {} · min {} · p50 {} · p95 {} · p99 {} · max {}",
+        time(statement.mean_ms),
+        time(statement.min_ms),
+        sampled(statement.p50_ms),
+        sampled(statement.p95_ms),
+        sampled(statement.p99_ms),
+        time(statement.max_ms)
+    )
+}
+
+fn callers(statement: &Statement) -> Table {
+    let column = |title, figure: fn(&Caller) -> String| {
+        let cells = statement.callers.iter().map(figure);
+        let cells = cells.map(|figure| estimate(figure, statement.estimated));
+        Column::numbers(title, Need::Essential, cells).at_least(8)
+    };
+    let columns = vec![
+        column("Time", |caller| time(caller.total_ms)),
+        column("Calls", |caller| count(caller.calls)),
+    ];
+    Table { last_title: "Caller", ..Table::new(columns, statement.callers.iter().map(caller_name)) }
+}

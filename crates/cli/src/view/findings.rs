@@ -1,0 +1,36 @@
+//! Findings, as short paragraphs.
+
+use pgtally_stats::{Finding, FindingKind};
+
+use super::{ALARM, CODE, Lines, PLAIN, WARNING, paragraph, shorten};
+use crate::escape;
+
+pub fn title(kind: FindingKind) -> &'static str {
+    match kind {
+        FindingKind::NPlusOne => "N+1 loop",
+        FindingKind::IdleInTransaction => "Idle in transaction",
+        FindingKind::Errors => "Errors",
+        FindingKind::Slower => "Slower",
+    }
+}
+
+/// Where a finding was made, and the fingerprint to look it up by.
+pub fn origin(finding: &Finding) -> String {
+    let Finding { user, database, upstream, fingerprint, .. } = finding;
+    format!("{user}@{database} on {upstream} · {fingerprint}")
+}
+
+pub fn lines(finding: &Finding, width: usize) -> Lines {
+    let style = if finding.kind == FindingKind::Errors { ALARM } else { WARNING };
+    let heading = format!("{} · {}", title(finding.kind), origin(finding));
+    let mut lines = paragraph(&heading, style.bold(), 0, width);
+    lines.extend(statement(&finding.query, width));
+    lines.extend(paragraph(&finding.summary, PLAIN, 2, width));
+    lines
+}
+
+/// A statement on one indented line.
+pub fn statement(query: &str, width: usize) -> Lines {
+    let query = shorten::statement(&escape::visible(query), width.saturating_sub(2));
+    paragraph(&query, CODE, 2, width)
+}
