@@ -57,7 +57,7 @@ keywords! {
     LEADS | INFIX => Between;
     INFIX => At Operator;
     MAY_LEAD | INFIX => Escape;
-    MAY_LEAD => By Cache Groups Increment Maxvalue Minvalue Passing Range Restart Return Rows Start
+    MAY_LEAD => By Cache Cost Groups Increment Maxvalue Minvalue Passing Range Restart Return Rows Start
         Statistics Value;
 
     // `"char"` is another type than `char`.

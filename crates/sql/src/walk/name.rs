@@ -46,7 +46,7 @@ impl Walk<'_, '_> {
         if !Keyword::of(name.hash).is(SIZED_TYPE) {
             return false;
         }
-        let is_declared = matches!(self.before_name, (Place::AfterValue, _) | (_, Keyword::As));
+        let is_declared = matches!(self.before_name, (Place::AfterValue, _) | (_, Keyword::As | Keyword::To));
         let is_never_call = name.keyword.is(NEVER_FUNCTION) && self.place != Place::AfterDot;
         self.reader.after_modifiers().is_some_and(|after| {
             is_declared

@@ -1,6 +1,13 @@
 //! The crate's tests, through its public interface.
 
 mod cases;
+mod dialects;
+mod folding;
+mod golden;
+mod kinds;
+mod limits;
+mod properties;
+mod tags;
 
 use pgtally_sql::{Dialect, Fingerprint, Normalizer, Statement};
 
