@@ -65,15 +65,13 @@ fn lines(diff: &Diff, before: &Snapshot, after: &Snapshot, width: usize) -> Line
         lines.extend(change_lines(change, width));
     }
     let regressions = diff.changes.iter().filter(|change| change.regression).count() as u64;
-    let rest = diff.changes.len() as u64 - regressions;
-    let (verdict, style) = match (regressions, rest) {
-        (0, 0) => ("No regressions, and no other changes.".to_owned(), STRONG),
-        (0, _) => (format!("No regressions, and {}.", counted(rest, "other change")), STRONG),
-        _ => {
-            let (first, second) =
-                (counted(regressions, "regression"), counted(rest, "other change"));
-            (format!("{first}, and {second}."), ALARM.bold())
-        }
+    let (verdict, style) = match regressions {
+        0 => ("No regressions".to_owned(), STRONG),
+        _ => (counted(regressions, "regression"), ALARM.bold()),
+    };
+    let verdict = match diff.changes.len() {
+        0 => format!("{verdict}, and nothing else changed."),
+        changes => format!("{verdict} among {}.", counted(changes as u64, "change")),
     };
     lines.push(Line::default());
     lines.extend(paragraph(&verdict, style, 0, width));

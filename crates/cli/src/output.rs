@@ -103,9 +103,8 @@ fn draft(file: &Path) -> io::Result<NamedTempFile> {
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(folder)
         // The library's message names the draft, which the user never asked for.
-        .map_err(|error| error.kind().into())
-        .map_err(|error: io::Error| match error.kind() {
+        .map_err(|error| match error.kind() {
             ErrorKind::NotFound => io::Error::other("its folder does not exist"),
-            _ => error,
+            kind => kind.into(),
         })
 }

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::thread;
 
 use anyhow::{Context, Result};
 use pgtally_proxy::config::{self, Config, ListenAddress};
@@ -38,7 +39,9 @@ pub struct Serve {
 
 /// The runtime for logins and HTTP. Established connections have threads of their own.
 pub fn runtime() -> Result<Runtime> {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
     Builder::new_multi_thread()
+        .worker_threads(cores.clamp(2, 8))
         .thread_name("pgtally-control")
         .enable_all()
         .build()

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::selection::Selection;
 use crate::escape;
 
-const FIELDS: [&str; 26] = [
+const FIELDS: [&str; 27] = [
     "upstream",
     "database",
     "user",
@@ -31,6 +31,7 @@ const FIELDS: [&str; 26] = [
     "recorded",
     "estimated",
     "shared_time_calls",
+    "truncated",
     "first_seen",
     "last_seen",
 ];

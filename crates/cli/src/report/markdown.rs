@@ -20,13 +20,12 @@ pub fn render(selection: &Selection) -> String {
         blocks.push("## Findings".into());
     }
     for finding in &selection.findings {
-        blocks.push(format!(
-            "- **{}** ({}): {}\\\n  Statement: {}",
-            findings::title(finding.kind),
-            markdown(&findings::origin(finding)),
-            markdown(&finding.summary),
-            statement(&finding.query)
-        ));
+        let origin = markdown(&findings::origin(finding));
+        blocks.push(format!("**{}** · {origin}", findings::title(finding.kind)));
+        if !findings::quotes_its_statement(finding) {
+            blocks.push(format!("> Statement: {}", statement(&finding.query)));
+        }
+        blocks.push(markdown(&finding.summary));
     }
     blocks.join("\n\n") + "\n"
 }

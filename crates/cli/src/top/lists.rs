@@ -72,7 +72,7 @@ impl<R: Row> List for Vec<R> {
         let figures =
             R::FIGURES.iter().enumerate().map(|(index, &Figure(title, need, _, cell))| {
                 Column::numbers(title, need, rows.iter().map(|row| cell(row)))
-                    .at_least(7)
+                    .at_least(5)
                     .styled(if title.starts_with("Err") { ALARM } else { PLAIN })
                     .sorted(index == wrapped::<R>(sort))
             });
@@ -96,7 +96,7 @@ impl Row for (Statement, Rates) {
         Figure("Err/s", Need::Wanted, |(_, r)| r.errors, |(_, r)| rate(r.errors)),
         Figure(
             "Now",
-            Need::Wanted,
+            Need::Useful,
             |(_, r)| r.mean_ms().unwrap_or(0.0),
             |(_, r)| r.mean_ms().map(time).unwrap_or_default(),
         ),
@@ -107,7 +107,7 @@ impl Row for (Statement, Rates) {
             |(s, _)| s.p95_ms,
             |(s, _)| estimate(time(s.p95_ms), s.estimated),
         ),
-        Figure("Calls", Need::Useful, |(s, _)| s.calls as f64, |(s, _)| count(s.calls)),
+        Figure("Calls", Need::Wanted, |(s, _)| s.calls as f64, |(s, _)| count(s.calls)),
         Figure("Total", Need::Useful, |(s, _)| s.total_ms, |(s, _)| time(s.total_ms)),
         Figure("Errors", Need::Extra, |(s, _)| s.errors as f64, |(s, _)| count_if_any(s.errors)),
     ];

@@ -60,6 +60,7 @@ impl Top {
         }
 
         let stop = Arc::new(AtomicBool::new(false));
+        // SIGHUP stays fatal: the terminal is gone then, and reading its keys may never return.
         for signal in [SIGINT, SIGQUIT, SIGTERM] {
             signal_hook::flag::register(signal, Arc::clone(&stop))?;
         }

@@ -1,6 +1,8 @@
 //! Everything that is known about one statement.
 
 use pgtally_stats::{Caller, Statement};
+use ratatui::style::Style;
+use ratatui::text::Span;
 
 use super::table::{Column, Need, Table};
 use super::units::{bytes, count, counted, estimate, share, time};
@@ -16,29 +18,13 @@ pub fn lines(statement: &Statement, width: usize) -> Lines {
         lines.extend(labelled(label, &value, style, width));
     }
     if !statement.callers.is_empty() {
-        lines.extend(callers(statement).lines(width));
+        lines.extend(beside("Callers", width, |width| callers(statement).lines(width)));
     }
     lines
 }
 
-/// A value that wraps beside its label, or under it on a narrow page.
-pub fn labelled(label: &str, value: &str, style: ratatui::style::Style, width: usize) -> Lines {
-    const LABEL_WIDTH: usize = 10;
-    if width < 3 * LABEL_WIDTH {
-        return [paragraph(label, FAINT, 0, width), paragraph(value, style, 0, width)].concat();
-    }
-    let mut lines = paragraph(value, style, 0, width - LABEL_WIDTH);
-    for (index, line) in lines.iter_mut().enumerate() {
-        let label = if index == 0 { label } else { "" };
-        line.spans.insert(0, ratatui::text::Span::styled(format!("{label:LABEL_WIDTH$}"), FAINT));
-    }
-    lines
-}
-
-/// "22012 × 3, 23505 × 1"
-pub fn sqlstates<'a>(errors: impl IntoIterator<Item = (&'a String, &'a u64)>) -> String {
-    let codes = errors.into_iter().map(|(code, errors)| format!("{code} × {}", count(*errors)));
-    codes.collect::<Vec<_>>().join(", ")
+pub fn labelled(label: &str, value: &str, style: Style, width: usize) -> Lines {
+    beside(label, width, |width| paragraph(value, style, 0, width))
 }
 
 /// "worker action=show, controller=orders"
@@ -48,11 +34,27 @@ pub fn caller_name(caller: &Caller) -> String {
     format!("{application} {}", tags.join(", ")).trim_end().to_owned()
 }
 
+/// Lines beside their label, or under it on a narrow page.
+fn beside(label: &str, width: usize, lines: impl Fn(usize) -> Lines) -> Lines {
+    const LABEL_WIDTH: usize = 10;
+    if width < 3 * LABEL_WIDTH {
+        return [paragraph(label, FAINT, 0, width), lines(width)].concat();
+    }
+    let mut lines = lines(width - LABEL_WIDTH);
+    for (index, line) in lines.iter_mut().enumerate() {
+        let label = if index == 0 { label } else { "" };
+        line.spans.insert(0, Span::styled(format!("{label:LABEL_WIDTH$}"), FAINT));
+    }
+    lines
+}
+
 fn facts(statement: &Statement) -> Vec<(&'static str, String)> {
     let mut facts = vec![("Calls", calls(statement)), ("Latency", latency(statement))];
     if statement.errors > 0 {
         let part = share(statement.errors as f64, statement.calls as f64);
-        let codes = sqlstates(&statement.errors_by_sqlstate);
+        let codes = statement.errors_by_sqlstate.iter();
+        let codes = codes.map(|(code, errors)| format!("{code} × {}", count(*errors)));
+        let codes = codes.collect::<Vec<_>>().join(", ");
         facts.push(("Errors", format!("{} ({part} of calls): {codes}", count(statement.errors))));
     }
     if statement.plan_ms > 0.0 {
@@ -112,11 +114,14 @@ fn callers(statement: &Statement) -> Table {
     let column = |title, figure: fn(&Caller) -> String| {
         let cells = statement.callers.iter().map(figure);
         let cells = cells.map(|figure| estimate(figure, statement.estimated));
-        Column::numbers(title, Need::Essential, cells).at_least(8)
+        Column::numbers(title, Need::Essential, cells)
     };
     let columns = vec![
         column("Time", |caller| time(caller.total_ms)),
         column("Calls", |caller| count(caller.calls)),
     ];
-    Table { last_title: "Caller", ..Table::new(columns, statement.callers.iter().map(caller_name)) }
+    Table {
+        last_title: "Application and tags",
+        ..Table::new(columns, statement.callers.iter().map(caller_name))
+    }
 }

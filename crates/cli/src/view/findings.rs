@@ -20,11 +20,17 @@ pub fn origin(finding: &Finding) -> String {
     format!("{user}@{database} on {upstream} · {fingerprint}")
 }
 
+pub fn quotes_its_statement(finding: &Finding) -> bool {
+    finding.summary.contains(&format!("`{}`", finding.query))
+}
+
 pub fn lines(finding: &Finding, width: usize) -> Lines {
     let style = if finding.kind == FindingKind::Errors { ALARM } else { WARNING };
     let heading = format!("{} · {}", title(finding.kind), origin(finding));
     let mut lines = paragraph(&heading, style.bold(), 0, width);
-    lines.extend(statement(&finding.query, width));
+    if !quotes_its_statement(finding) {
+        lines.extend(statement(&finding.query, width));
+    }
     lines.extend(paragraph(&finding.summary, PLAIN, 2, width));
     lines
 }

@@ -20,7 +20,7 @@ pub fn statement(text: &str, width: usize) -> String {
     let upper = text.to_ascii_uppercase();
     let (keyword, least_head) = match upper.split(' ').next() {
         Some("SELECT") => (" FROM ", "SELECT …".width()),
-        Some("UPDATE") => (" WHERE ", width / 2),
+        Some("UPDATE") => (" WHERE ", upper.find(" SET ").unwrap_or(0) + " SET …".width()),
         _ => return end(text, width),
     };
     let Some(position) = outside_brackets(&upper, keyword) else {
@@ -50,6 +50,7 @@ mod tests {
         assert_eq!(statement(select, 24), "SELECT … FROM users WHE…");
         let update = "UPDATE users SET a = $1, b = $2, c = $3, d = $4 WHERE id = $5";
         assert_eq!(statement(update, 40), "UPDATE users SET a = $1, … WHERE id = $5");
+        assert_eq!(statement(update, 24), "UPDATE users SET … WHER…");
     }
 
     #[test]

@@ -9,7 +9,7 @@ use super::{FAINT, Lines, PLAIN, STRONG, shorten};
 use crate::escape;
 
 const GAP: &str = "  ";
-const MAX_NAME_WIDTH: usize = 24;
+const NAME_WIDTH: usize = 21;
 
 pub struct Table {
     pub columns: Vec<Column>,
@@ -58,7 +58,7 @@ impl Need {
         match self {
             Need::Extra => 64,
             Need::Useful => 48,
-            Need::Wanted => 30,
+            Need::Wanted => 40,
             Need::Essential => 12,
         }
     }
@@ -92,18 +92,20 @@ impl Column {
     }
 
     fn cell(&self, row: usize) -> String {
-        let text = escape::visible(self.cells.get(row).map_or("", String::as_str));
-        if self.is_number { text } else { shorten::end(&text, MAX_NAME_WIDTH) }
+        escape::visible(self.cells.get(row).map_or("", String::as_str))
     }
 
-    fn width(&self) -> usize {
+    /// A long name gets no more than its part of the page.
+    fn width(&self, page: usize) -> usize {
         let cells = (0..self.cells.len()).map(|row| self.cell(row).width());
-        cells.fold(self.title.width().max(self.least_width), usize::max)
+        let width = cells.fold(self.title.width().max(self.least_width), usize::max);
+        if self.is_number { width } else { width.min(NAME_WIDTH.max(page / 6)) }
     }
 
     fn padded(&self, text: &str, width: usize) -> String {
+        let text = shorten::end(text, width);
         let padding = " ".repeat(width.saturating_sub(text.width()));
-        if self.is_number { padding + text + GAP } else { format!("{text}{padding}{GAP}") }
+        if self.is_number { padding + &text + GAP } else { format!("{text}{padding}{GAP}") }
     }
 }
 
@@ -134,7 +136,8 @@ impl Table {
 
     /// The columns that stay, with their widths, and the cells left for the last one.
     fn fit(&self, width: usize, longest: usize) -> (Vec<(&Column, usize)>, usize) {
-        let mut kept: Vec<_> = self.columns.iter().map(|column| (column, column.width())).collect();
+        let mut kept: Vec<_> =
+            self.columns.iter().map(|column| (column, column.width(width))).collect();
         loop {
             let taken: usize = kept.iter().map(|(_, width)| width + GAP.len()).sum();
             let room = width.saturating_sub(taken);

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::harness::*;
 
 fn record(snapshot: &Path) {
-    let script = "SELECT note FROM parcels WHERE code = 4711;\nSELECT 1;\n".repeat(60);
+    let script = "SELECT note FROM parcels WHERE code = 4711;\n".repeat(60);
     let mut command = pgtally_run(&["--snapshot", snapshot.to_str().unwrap()]);
     outcome_with_input(command.args([&client("psql"), "-Xq"]), script).success();
 }
@@ -31,7 +31,7 @@ fn the_gate_passes_a_rerun_and_fails_a_dropped_index() {
     record(&folder.path().join("dropped"));
     let gate = outcome(&mut diff(&["first", "dropped", "--check"]));
     assert_eq!(gate.status, Some(1), "{gate:?}");
-    assert_has(&gate.stdout, &["Slower (regression)", "FROM parcels", "1 regression,"]);
+    assert_has(&gate.stdout, &["Slower (regression)", "FROM parcels", "1 regression among"]);
 
     let changes = json(&outcome(&mut diff(&["first", "dropped", "--json"])).success());
     assert_eq!(changes["regressed"], true);
