@@ -1,0 +1,12 @@
+//! Conversations with a real server, message by message, and what the proxy counts for each.
+
+mod copy;
+mod endings;
+mod extended;
+mod ledger;
+mod names;
+mod portals;
+mod rig;
+mod simple;
+mod timing;
+mod unprompted;
