@@ -83,6 +83,16 @@ impl Timeline {
         }
     }
 
+    /// Adds an entry's past to `other`, so that a flood of statements does not fill the budget.
+    pub fn evict(&mut self, id: Id, first_seen: u64, now: u64) {
+        for (_, period) in self.periods.range_mut(period_at(first_seen, now).start..) {
+            if let Some(tally) = period.entries.remove(&id) {
+                period.give_up(&tally);
+                period.entries.shrink_to(2 * period.entries.len());
+            }
+        }
+    }
+
     /// Joins periods that have aged, drops those past the hour, and keeps to the budget.
     pub fn advance(&mut self, now: u64) {
         self.periods.retain(|&start, _| period_at(start, now).end > now.saturating_sub(HOUR));
@@ -162,11 +172,13 @@ impl Period {
             let errors = tally.errors.total().saturating_mul(100 * MILLISECOND);
             ((tally.counters.load(MILLISECOND) as u64).saturating_add(errors), *id)
         });
-        for (_, tally) in entries.drain(..lighter) {
-            self.bytes -= bytes_of(&tally);
-            self.other.merge_totals(&tally);
-        }
+        entries.drain(..lighter).for_each(|(_, tally)| self.give_up(&tally));
         self.entries = entries.into_iter().collect();
+    }
+
+    fn give_up(&mut self, removed: &Tally) {
+        self.bytes -= bytes_of(removed);
+        self.other.merge_totals(removed);
     }
 }
 

@@ -130,15 +130,11 @@ impl Registry {
     pub fn since(&self, window: Duration, now: u64) -> Snapshot {
         let books = self.gather(now);
         let cutoff = now.saturating_sub(nanos(window).min(HOUR)).max(books.timeline.started());
-        let mut recent = books.timeline.since(cutoff);
-        let mut snapshot = Snapshot::new(recent.started, now, Tally::default());
+        let recent = books.timeline.since(cutoff);
+        let mut snapshot = Snapshot::new(recent.started, now, recent.other);
         for (id, tally) in recent.entries {
-            let mut tally = Some(tally);
-            self.table
-                .read(id, |entry| snapshot.insert(id, entry, tally.take().unwrap_or_default()));
-            recent.other.merge_totals(&tally.unwrap_or_default());
+            self.table.read(id, |entry| snapshot.insert(id, entry, tally));
         }
-        snapshot.merge(Snapshot::new(recent.started, now, recent.other));
         snapshot.set_findings(self.find(&books));
         snapshot.drop_stray_findings();
         snapshot
@@ -210,12 +206,11 @@ impl Registry {
         let seen = deltas.iter().map(|delta| delta.fresh.tally.counters.last_seen);
         books.now = seen.fold(books.now.max(now), u64::max);
 
-        books.board.advance(books.now);
+        books.board.count(&deltas, books.now);
         for delta in deltas {
             if delta.text.is_none() {
                 books.other.merge_totals(&delta.fresh.tally);
             }
-            books.board.count(&delta);
             books.timeline.count(delta);
         }
         books.timeline.advance(books.now);
@@ -238,9 +233,13 @@ impl Registry {
     }
 
     fn evict(&self, books: &mut Books) {
-        let evicted = self.table.evict(&mut books.other);
-        books.evictions += evicted;
-        books.has_just_evicted = evicted > 0;
+        let evicted = self.table.evict();
+        books.evictions += evicted.len() as u64;
+        books.has_just_evicted = !evicted.is_empty();
+        for (id, entry) in evicted {
+            books.other.merge_totals(&entry.total);
+            books.timeline.evict(id, entry.total.counters.first_seen, books.now);
+        }
         self.table.room.rearm();
     }
 

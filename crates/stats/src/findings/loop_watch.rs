@@ -12,13 +12,13 @@ const MIN_ROWS: u64 = 5;
 const MIN_REPEATS: u32 = 4;
 /// By how many tenths of the rows the repeats may differ from them.
 const TOLERANCE: u64 = 3;
-const MAX_PARENTS: usize = 4;
+const MAX_PARENTS: usize = 8;
 const MAX_CHILDREN: usize = 8;
 /// A parent is forgotten after this many statements, or this long a pause, without a repeat.
 const PATIENCE: u32 = 24;
 const MAX_PAUSE: u64 = 5 * SECOND;
 
-/// Allocates nothing until a statement returns many rows, and nothing more after that.
+/// Allocates nothing until a statement returns many rows, and 3 kB at most.
 #[derive(Debug, Default)]
 pub(crate) struct LoopWatch {
     parents: Vec<Parent>,

@@ -16,7 +16,7 @@ pub(crate) use loop_watch::LoopWatch;
 pub(crate) use loops::Loops;
 pub(crate) use rules::LONG_IDLE;
 use rules::{Suspicion, WINDOWS};
-pub(crate) use trend::{Moments, Trend};
+pub(crate) use trend::{Durations, Outlook, Trend};
 
 use crate::history::Timeline;
 use crate::scope::{Id, Scope};

@@ -23,9 +23,24 @@ const LIFETIME: u64 = 15 * MINUTE;
 const BASELINE_HALF_LIFE: u64 = 10 * MINUTE;
 const SETTLED_CALLS: f64 = 256.0;
 
+/// A worker's calls since it last reported, split where they may have become slower.
+#[derive(Default)]
+pub(crate) struct Durations {
+    earlier: Moments,
+    slower_tail: Moments,
+}
+
+/// What a worker needs to know of an entry's trend.
+#[derive(Clone, Copy)]
+pub(crate) struct Outlook {
+    /// Whether its baseline is still forming.
+    pub is_young: bool,
+    slower_from: f64,
+}
+
 /// The count, sum and sum of squares of some calls' bucket numbers.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Moments {
+struct Moments {
     calls: f64,
     sum: f64,
     squares: f64,
@@ -52,11 +67,27 @@ pub(super) struct Slowdown {
 }
 
 impl Trend {
-    pub fn is_young(&self) -> bool {
-        self.calls < SETTLED_CALLS
+    pub fn outlook(&self) -> Outlook {
+        let slower_from = match self.baseline.calls >= MIN_BASELINE_CALLS {
+            true => self.baseline.mean() + SLOWER,
+            false => f64::INFINITY,
+        };
+        Outlook { is_young: self.calls < SETTLED_CALLS, slower_from }
     }
 
-    pub fn observe(&mut self, batch: Moments, now: u64) {
+    pub fn observe(&mut self, durations: Durations, now: u64) {
+        self.follow(durations.earlier, now);
+        self.follow(durations.slower_tail, now);
+    }
+
+    pub(super) fn slowdown(&self, now: u64) -> Option<Slowdown> {
+        let (before, after) = (self.baseline.typical_nanos(), self.run.typical_nanos());
+        let is_current = now.saturating_sub(self.run_started) <= LIFETIME;
+        (is_current && self.is_significant() && after >= before + MIN_INCREASE)
+            .then_some(Slowdown { calls: self.run.calls as u64, before, after })
+    }
+
+    fn follow(&mut self, batch: Moments, now: u64) {
         if batch.calls == 0.0 {
             return;
         }
@@ -80,15 +111,8 @@ impl Trend {
         }
     }
 
-    pub(super) fn slowdown(&self, now: u64) -> Option<Slowdown> {
-        let (before, after) = (self.baseline.typical_nanos(), self.run.typical_nanos());
-        let is_current = now.saturating_sub(self.run_started) <= LIFETIME;
-        (is_current && self.is_significant() && after >= before + MIN_INCREASE)
-            .then_some(Slowdown { calls: self.run.calls as u64, before, after })
-    }
-
     fn is_slower(&self, calls: Moments) -> bool {
-        self.baseline.calls >= MIN_BASELINE_CALLS && calls.mean() >= self.baseline.mean() + SLOWER
+        calls.mean() >= self.outlook().slower_from
     }
 
     fn is_significant(&self) -> bool {
@@ -113,13 +137,23 @@ impl Trend {
     }
 }
 
-impl Moments {
+impl Durations {
     #[inline]
-    pub fn add(&mut self, bucket: u16) {
+    pub fn add(&mut self, bucket: u16, outlook: Outlook) {
         let value = f64::from(bucket);
-        self.merge(Self { calls: 1.0, sum: value, squares: value * value });
+        let call = Moments { calls: 1.0, sum: value, squares: value * value };
+        let tail = &mut self.slower_tail;
+        if tail.sum + value >= outlook.slower_from * (tail.calls + 1.0) {
+            return tail.merge(call);
+        }
+        if tail.calls > 0.0 {
+            self.earlier.merge(mem::take(tail));
+        }
+        self.earlier.merge(call);
     }
+}
 
+impl Moments {
     #[inline]
     fn merge(&mut self, other: Moments) {
         self.calls += other.calls;

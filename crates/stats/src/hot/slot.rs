@@ -2,7 +2,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::Call;
-use crate::findings::{LONG_IDLE, Loops, Moments};
+use crate::findings::{Durations, LONG_IDLE, Loops};
 use crate::series::{BucketCounts, duration_bucket};
 use crate::table::{Entry, Lease, Table};
 use crate::tally::histogram::{OCTAVES, PER_OCTAVE, bucket_of};
@@ -17,8 +17,9 @@ const YOUNG_BATCH: u64 = 16;
 pub(super) struct Slot {
     lease: Option<Lease>,
     flushed_calls: u64,
+    truncated: bool,
     counters: Counters,
-    moments: Moments,
+    durations: Durations,
     buckets: BucketCounts,
     pages: Pages,
     callers: Callers,
@@ -69,8 +70,8 @@ impl Slot {
         self.buckets[duration_bucket(call.nanos)] += 1;
 
         let bucket = bucket_of(call.nanos);
-        if call.error.is_none() {
-            self.moments.add(bucket);
+        if let (None, Some(lease)) = (call.error, &self.lease) {
+            self.durations.add(bucket, lease.outlook);
         }
         if weight > 0 {
             counters.recorded += 1;
@@ -83,6 +84,7 @@ impl Slot {
     #[inline]
     pub fn count_batch(&mut self, batch: &Call<'_>) {
         self.see(batch.finished);
+        self.truncated |= batch.query.truncated;
         add(&mut self.counters.rows, batch.rows);
         add(&mut self.counters.bytes_in, batch.bytes_in);
         add(&mut self.counters.bytes_out, batch.bytes_out);
@@ -141,7 +143,7 @@ impl Slot {
     /// Whether the slot must be flushed before it counts more.
     #[inline]
     pub fn is_due(&self) -> bool {
-        let is_young = || self.lease.as_ref().is_some_and(|lease| lease.is_young);
+        let is_young = || self.lease.as_ref().is_some_and(|lease| lease.outlook.is_young);
         self.counters.calls == YOUNG_BATCH && is_young()
             || self.callers.is_overfull()
             || self.loops.is_overfull()
@@ -172,7 +174,8 @@ impl Slot {
     fn empty_into(&mut self, entry: &mut Entry) {
         let counters = mem::take(&mut self.counters);
         self.flushed_calls += counters.calls;
-        entry.trend.observe(mem::take(&mut self.moments), counters.last_seen);
+        entry.truncated |= mem::take(&mut self.truncated);
+        entry.trend.observe(mem::take(&mut self.durations), counters.last_seen);
         entry.loops.absorb(&mut self.loops, counters.last_seen);
 
         let fresh = entry.fresh.get_or_insert_default();

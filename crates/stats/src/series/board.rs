@@ -70,42 +70,12 @@ impl Board {
         upstream(&mut self.upstreams, name);
     }
 
-    pub fn advance(&mut self, now: u64) {
+    /// Counts a sweep's deltas, which are in the order that their first calls came.
+    pub fn count(&mut self, deltas: &[Delta], now: u64) {
         self.statements.advance(now);
         self.callers.advance(now);
-    }
-
-    pub fn count(&mut self, Delta { id, scope, text, fresh }: &Delta) {
-        let upstream = upstream(&mut self.upstreams, &scope.upstream);
-        let (counters, callers) = (&fresh.tally.counters, &fresh.tally.callers);
-        add(&mut upstream.calls, counters.calls);
-
-        let slot = text.as_ref().and_then(|text| {
-            let is_pinned = self.pins.contains(&id.fingerprint);
-            self.statements.claim(*id, counters.load(LOAD_PER_CALL), is_pinned, || StatementSlot {
-                scope: Arc::clone(scope),
-                text: shortened(text, MAX_INFO_BYTES).into_owned(),
-                pending: Flow::default(),
-            })
-        });
-        let has_series = slot.is_some();
-        slot.map_or(&mut upstream.other, |slot| &mut slot.pending).count(fresh);
-
-        upstream
-            .other_callers
-            .add(CallerFlow { weight: callers.other_weight, nanos: callers.other_nanos });
-        for share in &callers.listed {
-            let key = (scope.upstream_id(id.fingerprint), share.label.hash);
-            let load = share.nanos as f64 + share.weight as f64 * (LOAD_PER_CALL / ONE_CALL) as f64;
-            let new = || CallerSlot {
-                scope: Arc::clone(scope),
-                label: Arc::clone(&share.label),
-                pending: CallerFlow::default(),
-            };
-            let slot = if has_series { self.callers.claim(key, load, false, new) } else { None };
-            let pending = slot.map_or(&mut upstream.other_callers, |slot| &mut slot.pending);
-            pending.add(CallerFlow { weight: share.weight, nanos: share.nanos });
-        }
+        self.count_statements(deltas);
+        self.count_callers(deltas);
         self.settle_losses();
     }
 
@@ -116,6 +86,52 @@ impl Board {
         self.show_callers(&mut series, is_first);
         self.show_upstreams(&mut series, is_first);
         series
+    }
+
+    fn count_statements(&mut self, deltas: &[Delta]) {
+        let claims = deltas.iter().map(|d| (d.id, d.fresh.tally.counters.load(LOAD_PER_CALL), d));
+        for (id, load, Delta { scope, text, fresh, .. }) in self.statements.in_turn(claims) {
+            let upstream = upstream(&mut self.upstreams, &scope.upstream);
+            add(&mut upstream.calls, fresh.tally.counters.calls);
+            let slot = text.as_ref().and_then(|text| {
+                let is_pinned = self.pins.contains(&id.fingerprint);
+                self.statements.claim(id, load, is_pinned, || StatementSlot {
+                    scope: Arc::clone(scope),
+                    text: shortened(text, MAX_INFO_BYTES).into_owned(),
+                    pending: Flow::default(),
+                })
+            });
+            slot.map_or(&mut upstream.other, |slot| &mut slot.pending).count(fresh);
+        }
+    }
+
+    /// Only the callers of a statement that has a series can have one.
+    fn count_callers(&mut self, deltas: &[Delta]) {
+        let mut claims = Vec::new();
+        for Delta { id, scope, fresh, .. } in deltas {
+            let callers = &fresh.tally.callers;
+            let other = &mut upstream(&mut self.upstreams, &scope.upstream).other_callers;
+            if !self.statements.holders.contains_key(id) {
+                other.add(CallerFlow { weight: callers.weight(), nanos: callers.nanos() });
+                continue;
+            }
+            other.add(CallerFlow { weight: callers.other_weight, nanos: callers.other_nanos });
+            claims.extend(callers.listed.iter().map(|share| {
+                let key = (scope.upstream_id(id.fingerprint), share.label.hash);
+                let calls = share.weight as f64 / ONE_CALL as f64;
+                (key, share.nanos as f64 + calls * LOAD_PER_CALL as f64, (scope, share))
+            }));
+        }
+        for (key, load, (scope, share)) in self.callers.in_turn(claims.into_iter()) {
+            let slot = self.callers.claim(key, load, false, || CallerSlot {
+                scope: Arc::clone(scope),
+                label: Arc::clone(&share.label),
+                pending: CallerFlow::default(),
+            });
+            let other = &mut upstream(&mut self.upstreams, &scope.upstream).other_callers;
+            let pending = slot.map_or(other, |slot| &mut slot.pending);
+            pending.add(CallerFlow { weight: share.weight, nanos: share.nanos });
+        }
     }
 
     fn show_statements(&mut self, series: &mut Series, is_first: bool) {

@@ -62,6 +62,26 @@ impl<K: Copy + Hash + Ord, V> Slots<K, V> {
         }
     }
 
+    /// Puts claims, given in the order they came, in the order to make them: holders, those that
+    /// get the free slots, and then challengers, the hottest first.
+    pub fn in_turn<T>(&self, claims: impl Iterator<Item = (K, f64, T)>) -> Vec<(K, f64, T)> {
+        let mut free = self.capacity.saturating_sub(self.holders.len());
+        let (mut turns, mut challenges) = (Vec::new(), Vec::new());
+        for claim @ (key, load, _) in claims {
+            if self.holders.contains_key(&key) {
+                turns.push(claim);
+            } else if free > 0 {
+                free -= 1;
+                turns.push(claim);
+            } else {
+                challenges.push((self.challengers.get(&key).unwrap_or(&0.0) + load, claim));
+            }
+        }
+        challenges.sort_by(|a, b| b.0.total_cmp(&a.0));
+        turns.extend(challenges.into_iter().map(|(_, claim)| claim));
+        turns
+    }
+
     /// Adds `load` for `key`, and returns its value if it holds a slot or has just won one.
     pub fn claim(
         &mut self,

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::findings::{Loops, Trend};
+use crate::findings::{Loops, Outlook, Trend};
 use crate::scope::{Id, Scope};
 use crate::series::BucketCounts;
 use crate::tally::{Histogram, Tally};
@@ -47,7 +47,7 @@ pub(crate) struct Delta {
 pub(crate) struct Lease {
     pub id: Id,
     pub awaits_first_call: bool,
-    pub is_young: bool,
+    pub outlook: Outlook,
 }
 
 impl Entry {
@@ -70,7 +70,7 @@ impl Entry {
     pub(super) fn lease(&mut self, id: Id) -> Lease {
         self.leases += 1;
         let awaits_first_call = std::mem::take(&mut self.awaits_first_call);
-        Lease { id, awaits_first_call, is_young: self.trend.is_young() }
+        Lease { id, awaits_first_call, outlook: self.trend.outlook() }
     }
 
     /// Whether removing it would lose counts that its total does not have.

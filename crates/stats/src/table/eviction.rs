@@ -1,7 +1,6 @@
 use super::room::Size;
-use super::{LOAD_PER_CALL, Table};
+use super::{Entry, LOAD_PER_CALL, Table};
 use crate::scope::Id;
-use crate::tally::Tally;
 
 struct Candidate {
     id: Id,
@@ -12,15 +11,14 @@ struct Candidate {
 }
 
 impl Table {
-    /// If the table is over budget, makes a tenth of it free. Returns how many entries were added
-    /// to `other`.
+    /// If the table is over budget, makes a tenth of it free, and returns the entries that went.
     ///
     /// Half of what stays is chosen by load since the start, which keeps what is heavy however long
     /// a flood lasts. The other half is chosen by recent load, where a newcomer can compete.
-    pub fn evict(&self, other: &mut Tally) -> u64 {
+    pub fn evict(&self) -> Vec<(Id, Box<Entry>)> {
         let budget = self.room.budget();
         if self.room.used().fits(budget) {
-            return 0;
+            return Vec::new();
         }
         let target = budget.map(|limit| limit - limit / 10);
         let mut candidates = self.candidates();
@@ -29,15 +27,11 @@ impl Table {
         let rest = spare(&mut candidates, &mut kept, half, |candidate| candidate.load);
         let victims = spare(rest, &mut kept, target, |candidate| candidate.recent_load);
 
-        let mut evicted = 0;
-        for victim in victims {
-            if let Some((_, entry)) = self.entries.remove_if(&victim.id, |_, e| !e.is_in_use()) {
-                self.room.give_back(victim.size);
-                other.merge_totals(&entry.total);
-                evicted += 1;
-            }
-        }
-        evicted
+        let remove = |victim: &Candidate| {
+            let removed = self.entries.remove_if(&victim.id, |_, entry| !entry.is_in_use());
+            removed.inspect(|_| self.room.give_back(victim.size))
+        };
+        victims.iter().filter_map(remove).collect()
     }
 
     fn candidates(&self) -> Vec<Candidate> {

@@ -54,7 +54,6 @@ impl Table {
             }
             Place::Vacant(_) => return None,
         };
-        entry.truncated |= query.truncated;
         Some(entry.lease(id))
     }
 
@@ -70,7 +69,7 @@ impl Table {
     pub fn update(&self, lease: &mut Lease, change: impl FnOnce(&mut Entry)) {
         if let Some(mut entry) = self.entries.get_mut(&lease.id) {
             change(&mut entry);
-            lease.is_young = entry.trend.is_young();
+            lease.outlook = entry.trend.outlook();
         }
     }
 

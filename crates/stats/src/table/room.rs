@@ -6,13 +6,13 @@ use std::time::Duration;
 use crate::registry::lock;
 use crate::settings::MAX_ENTRIES;
 
-const TEXT_PER_ENTRY: usize = 1536;
+const TEXT_PER_ENTRY: usize = 1280;
 const MIN_TEXT_BUDGET: usize = 4 << 20;
 
 /// How far past its budget the table may be before eviction is called for, so that batches are large.
 const WAKE_MARGIN: Size = Size { entries: 128, text_bytes: 256 << 10 };
 /// How far it may grow while eviction lags: a quarter of the budget, but at least this.
-const MIN_SLACK: Size = Size { entries: 1024, text_bytes: 2 << 20 };
+const MIN_SLACK: Size = Size { entries: 1024, text_bytes: 1 << 20 };
 /// Past even that, for slow and pinned statements.
 const RESERVE: Size = Size { entries: 128, text_bytes: 512 << 10 };
 

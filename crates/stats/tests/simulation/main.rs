@@ -1,0 +1,12 @@
+//! Seeded workloads on a simulated clock.
+
+mod bounds;
+mod counting;
+mod diff;
+mod findings;
+mod history;
+mod loops;
+mod sampling;
+mod series;
+mod snapshots;
+mod world;
