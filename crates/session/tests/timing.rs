@@ -1,0 +1,176 @@
+//! How time is divided, on a simulated clock.
+
+use pgtally_session::{Budgets, Context, Event, Lost, Session, Settings, State};
+
+const SYNC: &[u8] = b"S\0\0\0\x04";
+const FLUSH: &[u8] = b"H\0\0\0\x04";
+const PARSED: &[u8] = b"1\0\0\0\x04";
+const BOUND: &[u8] = b"2\0\0\0\x04";
+const ROW: &[u8] = b"D\0\0\0\x06\0\0";
+const SUSPENDED: &[u8] = b"s\0\0\0\x04";
+const IDLE: &[u8] = b"Z\0\0\0\x05I";
+const IN_TRANSACTION: &[u8] = b"Z\0\0\0\x05T";
+
+fn message(tag: u8, body: &str) -> Vec<u8> {
+    [&[tag][..], &(body.len() as u32 + 4).to_be_bytes(), body.as_bytes()].concat()
+}
+
+fn query(sql: &str) -> Vec<u8> {
+    message(b'Q', &format!("{sql}\0"))
+}
+
+fn parse(sql: &str) -> Vec<u8> {
+    message(b'P', &format!("\0{sql}\0\0\0"))
+}
+
+fn execute() -> Vec<u8> {
+    message(b'E', "\0\0\0\0\0")
+}
+
+fn bind_and_execute() -> Vec<u8> {
+    [message(b'B', "\0\0\0\0\0\0\0\0"), execute()].concat()
+}
+
+fn extended(sql: &str) -> Vec<u8> {
+    [parse(sql), bind_and_execute()].concat()
+}
+
+fn complete(tag: &str) -> Vec<u8> {
+    message(b'C', &format!("{tag}\0"))
+}
+
+struct Pair {
+    session: Session,
+    context: Context,
+    events: Vec<String>,
+}
+
+impl Pair {
+    fn new() -> Pair {
+        Pair::with(Settings::default(), Budgets::default())
+    }
+
+    fn with(settings: Settings, budgets: Budgets) -> Pair {
+        let context = Context::new(settings, budgets);
+        Pair { session: Session::new(0, false), context, events: Vec::new() }
+    }
+
+    fn try_client(&mut self, now: u64, messages: &[&[u8]]) -> Result<(), Lost> {
+        let mut sink = |event: Event<'_>| self.events.extend(describe(event));
+        self.session.client_sent(&messages.concat(), now, &mut self.context, &mut sink)
+    }
+
+    fn client(&mut self, now: u64, messages: &[&[u8]]) {
+        self.try_client(now, messages).unwrap();
+    }
+
+    fn server(&mut self, now: u64, messages: &[&[u8]]) {
+        let mut sink = |event: Event<'_>| self.events.extend(describe(event));
+        self.session.server_sent(&messages.concat(), now, &mut self.context, &mut sink).unwrap();
+    }
+
+    fn running(&mut self, now: u64) -> Option<String> {
+        self.session.statement(now, &mut self.context).map(|statement| statement.text.to_string())
+    }
+}
+
+fn describe(event: Event<'_>) -> Option<String> {
+    let (call, more) = match event {
+        Event::Call(call) => (call, ""),
+        Event::Batch(batch) => (batch, "+"),
+        Event::IdleInTransaction { after, nanos } => {
+            return Some(format!("idle {nanos} after {}", after.text));
+        }
+        _ => return None,
+    };
+    let shared = if call.tally.shared_time { " shared" } else { "" };
+    let plan = Some(call.tally.plan_nanos).filter(|&nanos| nanos > 0);
+    let plan = plan.map(|nanos| format!(" plan {nanos}")).unwrap_or_default();
+    Some(format!("{}: {more}{}{shared}{plan}", call.statement.text, call.tally.nanos))
+}
+
+#[test]
+fn completions_that_arrive_together_share_all_of_the_interval() {
+    let mut pair = Pair::new();
+    pair.client(100, &[&query("BEGIN; TABLE a; TABLE b; TABLE c")]);
+    let done = complete("SELECT 0");
+    pair.server(200, &[&complete("BEGIN"), &done, &done, &done, IN_TRANSACTION]);
+    let shares =
+        ["BEGIN: 0 shared", "TABLE a: 33 shared", "TABLE b: 33 shared", "TABLE c: 34 shared"];
+    assert_eq!(pair.events, shares);
+}
+
+#[test]
+fn a_begin_ahead_of_a_long_result_takes_none_of_its_time() {
+    let mut pair = Pair::new();
+    pair.client(0, &[&extended("BEGIN"), &extended("TABLE a"), SYNC]);
+    assert_eq!(pair.running(1 << 30).unwrap(), "TABLE a");
+    pair.server(900, &[PARSED, BOUND, &complete("BEGIN"), PARSED, BOUND, ROW]);
+    pair.server(1000, &[ROW, &complete("SELECT 2"), IN_TRANSACTION]);
+    assert_eq!(pair.events, ["BEGIN: 0 shared", "TABLE a: 1000"]);
+}
+
+#[test]
+fn a_queued_request_is_timed_from_the_previous_completion() {
+    let mut pair = Pair::new();
+    pair.client(0, &[&query("TABLE a"), &query("TABLE b")]);
+    pair.server(700, &[&complete("SELECT 0"), IDLE]);
+    pair.server(750, &[&complete("SELECT 0"), IDLE]);
+    assert_eq!(pair.events, ["TABLE a: 700", "TABLE b: 50"]);
+}
+
+#[test]
+fn a_parse_and_a_commit_count_but_the_clients_pauses_do_not() {
+    let mut pair = Pair::new();
+    pair.client(0, &[&parse("TABLE a"), FLUSH]);
+    pair.server(300, &[PARSED]);
+    pair.client(5000, &[&bind_and_execute(), FLUSH]);
+    pair.server(5020, &[BOUND, &complete("SELECT 0")]);
+    assert_eq!(pair.session.status().state, State::IdleInTransaction);
+    pair.client(9000, &[SYNC]);
+    pair.server(9001, &[IDLE]);
+    pair.client(9100, &[&bind_and_execute(), SYNC]);
+    pair.server(9107, &[BOUND, &complete("SELECT 0"), IDLE]);
+    assert_eq!(pair.events, ["TABLE a: 321", "TABLE a: 7"]);
+}
+
+#[test]
+fn a_suspended_portal_is_one_call_without_the_waits() {
+    let mut pair = Pair::new();
+    pair.client(0, &[&extended("TABLE a"), SYNC]);
+    pair.server(10, &[PARSED, BOUND, ROW, SUSPENDED, IN_TRANSACTION]);
+    pair.client(500, &[&execute(), SYNC]);
+    pair.server(505, &[ROW, &complete("SELECT 1"), IN_TRANSACTION]);
+    assert_eq!(pair.events, ["TABLE a: 10", "idle 490 after TABLE a", "TABLE a: +5"]);
+}
+
+#[test]
+fn added_flushes_time_planning_and_each_statement() {
+    let settings = Settings { track_planning: true, track_pipelines: true, ..Settings::default() };
+    let mut pair = Pair::with(settings, Budgets::default());
+    pair.client(0, &[&extended("TABLE a"), &extended("TABLE b"), SYNC]);
+    assert_eq!(pair.context.flush_offsets(), [29, 39, 68]);
+    pair.server(40, &[PARSED, BOUND]);
+    pair.server(100, &[&complete("SELECT 0"), PARSED, BOUND]);
+    pair.server(103, &[&complete("SELECT 0"), IDLE]);
+    assert_eq!(pair.events, ["TABLE a: 100 plan 40", "TABLE b: 3"]);
+}
+
+#[test]
+fn a_statement_is_not_shown_while_the_server_may_yet_reject_it() {
+    let mut pair = Pair::new();
+    pair.client(0, &[&query("SELECT 'it's my secret'")]);
+    assert_eq!(pair.running(1000), None);
+}
+
+#[test]
+fn the_budget_in_flight_is_shared_and_given_back() {
+    let budgets = Budgets::new(1 << 20, 1 << 20);
+    let large = query(&format!("SELECT '{}'", "x".repeat(600 << 10)));
+    let [mut first, mut second, mut third] =
+        [(); 3].map(|()| Pair::with(Settings::default(), budgets.clone()));
+    first.client(0, &[&large]);
+    assert!(matches!(second.try_client(0, &[&large]), Err(Lost::Budget { .. })));
+    first.server(1, &[&complete("SELECT 1"), IDLE]);
+    assert_eq!(third.try_client(0, &[&large]), Ok(()));
+}
