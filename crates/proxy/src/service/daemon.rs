@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use humantime::format_duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
@@ -53,7 +54,8 @@ async fn drain(control: &Control) {
     drop(control.listeners.lock().await);
     systemd::notify_stopping();
     let config = &control.active().config;
-    info!(delay = ?config.drain_delay, timeout = ?config.drain_timeout, "draining");
+    let [delay, limit] = [config.drain_delay, config.drain_timeout].map(format_duration);
+    info!(%delay, timeout = %limit, "draining");
     sleep(config.drain_delay).await;
     if timeout(config.drain_timeout, control.relay.drain()).await.is_err() {
         warn!("drain_timeout is over; closing the connections that are left");
