@@ -24,7 +24,9 @@ pub fn cargo() -> Command {
 /// Builds `pgtally` and returns the binary's path.
 pub fn build_proxy() -> Result<PathBuf> {
     let mut build = cargo();
-    build.args(["build", "--package", "pgtally", "--message-format", "json-render-diagnostics"]);
+    // The whole workspace decides the dependencies' features, so that the tests reuse this build.
+    build.args(["build", "--workspace", "--bin", "pgtally"]);
+    build.args(["--message-format", "json-render-diagnostics"]);
     let messages = try_run(build.stderr(Stdio::inherit()))?;
     let mut messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let binary = messages.find_map(|message| message["executable"].as_str().map(PathBuf::from));

@@ -6,6 +6,7 @@ mod extended;
 mod ledger;
 mod names;
 mod portals;
+mod random;
 mod rig;
 mod simple;
 mod timing;

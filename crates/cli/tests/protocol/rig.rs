@@ -41,6 +41,11 @@ impl Rig {
         Script::connect_with(self.proxy.port(), &self.startup)
     }
 
+    /// A second connection past the proxy, set up like those through it.
+    pub fn connect_directly(&self) -> Script {
+        Script::connect_with(self.postgres.port(), &self.startup)
+    }
+
     pub fn connect_with(&self, parameter: &str, value: &str) -> Script {
         Script::connect_with(self.proxy.port(), &self.startup.clone().parameter(parameter, value))
     }
