@@ -15,6 +15,7 @@ const STATES = {
   idle_in_transaction: "Idle in transaction",
   idle_in_transaction_aborted: "Idle, aborted",
   idle: "Idle",
+  unobserved: "Unobserved",
 };
 
 const HEADINGS = [
@@ -67,7 +68,7 @@ function matches(connection, { search, ...key }) {
  * @param {Connection} connection
  */
 function urgency({ state, state_ms, transaction_ms }) {
-  return state === "idle" ? -1 : Math.floor(Math.max(state_ms, transaction_ms ?? 0) / 1000);
+  return state === "idle" || state === "unobserved" ? -1 : Math.floor(Math.max(state_ms, transaction_ms ?? 0) / 1000);
 }
 
 /**

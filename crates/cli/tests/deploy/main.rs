@@ -1,0 +1,73 @@
+//! The files of `deploy/`, each checked by the program that reads it.
+
+mod dashboard;
+mod prometheus;
+mod systemd;
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use pgtally_testkit::{run, tools};
+use tempfile::TempDir;
+
+const PGTALLY: &str = env!("CARGO_BIN_EXE_pgtally");
+
+#[test]
+fn the_rules_pass_their_unit_tests() {
+    let promtool = || tools::command("promtool");
+    run(promtool().args(["check", "rules", "--lint-fatal"]).arg(path("prometheus/rules.yml")));
+    run(promtool().args(["test", "rules"]).arg(path("prometheus/rules.test.yml")));
+}
+
+#[test]
+fn every_alert_has_a_unit_test_and_is_in_the_manual() {
+    let (rules, tests) = (read("prometheus/rules.yml"), read("prometheus/rules.test.yml"));
+    let manual = read("../docs/deployment.md");
+    let alerts: Vec<_> =
+        rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).collect();
+    assert!(!alerts.is_empty());
+    for alert in alerts {
+        assert!(tests.contains(&format!("alertname: {alert}\n")), "{alert} has no test");
+        assert!(manual.contains(&format!("`{alert}`")), "{alert} is not in the manual");
+    }
+}
+
+#[test]
+fn every_proxy_configuration_passes_check() {
+    let folder = TempDir::new().unwrap();
+    for platform in ["systemd", "compose", "kubernetes"] {
+        let file = localized(&format!("{platform}/pgtally.toml"), &folder);
+        run(Command::new(PGTALLY).arg("check").arg(file));
+    }
+}
+
+#[test]
+fn the_compose_stack_has_a_valid_prometheus_configuration() {
+    let folder = TempDir::new().unwrap();
+    let file = localized("compose/prometheus.yml", &folder);
+    let verdict = run(tools::command("promtool").args(["check", "config"]).arg(file));
+    assert!(verdict.contains("1 rule files found"), "{verdict}");
+}
+
+/// A copy in `folder` whose paths lead to files that exist here.
+fn localized(name: &str, folder: &TempDir) -> PathBuf {
+    fs::write(folder.path().join("token"), "a-token-for-this-test-only\n").unwrap();
+    let here = folder.path().to_str().unwrap();
+    let text = read(name)
+        .replace("/run/secrets", here)
+        .replace("/var/lib/pgtally", here)
+        .replace("/etc/prometheus", path("prometheus").to_str().unwrap())
+        .replace("/usr/local/bin/pgtally", PGTALLY);
+    let copy = folder.path().join(path(name).file_name().unwrap());
+    fs::write(&copy, text).unwrap();
+    copy
+}
+
+fn path(name: &str) -> PathBuf {
+    tools::workspace().join("deploy").join(name)
+}
+
+fn read(name: &str) -> String {
+    fs::read_to_string(path(name)).unwrap()
+}
