@@ -88,13 +88,45 @@ export function keyText(key) {
  * @returns {Promise<Detail | null>}
  */
 async function readDetail(key, since, signal) {
-  const filter = keyOf(key);
-  const [{ statements }, { buckets }, { points }] = await Promise.all([
-    get("statements", { ...filter, since, limit: "1" }, signal),
-    get("distribution", { ...filter, since }, signal),
-    get("history", filter, signal),
+  const statement = await findStatement(keyOf(key), since, signal);
+  if (!statement) return null;
+  const [{ buckets }, { points }] = await Promise.all([
+    get("distribution", { ...keyOf(statement), since }, signal),
+    get("history", keyOf(statement), signal),
   ]);
-  return statements.length > 0 ? { statement: statements[0], buckets, points } : null;
+  return { statement, buckets, points };
+}
+
+/**
+ * @param {Key} key
+ * @param {string} since
+ * @param {AbortSignal} signal
+ * @returns {Promise<Statement | undefined>}
+ */
+async function findStatement(key, since, signal) {
+  const exact = await get("statements", { ...key, since, limit: "1" }, signal);
+  if (exact.statements.length > 0) return exact.statements[0];
+  // A connection has its real database and user, where its statement's entry may have folded ones.
+  /** @type {Statements} */
+  const { statements } = await get("statements", { ...key, database: "", user: "", since, limit: "100" }, signal);
+  return statements.find(({ database, user }) => foldsTo(key.database, database) && foldsTo(key.user, user));
+}
+
+/**
+ * @param {string} name
+ * @param {string} pattern in which `*` stands for anything
+ */
+function foldsTo(name, pattern) {
+  const [first, ...pieces] = pattern.split("*");
+  const last = pieces.pop();
+  if (last === undefined) return name === pattern;
+  let end = first.length;
+  for (const piece of pieces) {
+    const start = name.indexOf(piece, end);
+    if (start < 0) return false;
+    end = start + piece.length;
+  }
+  return name.startsWith(first) && name.slice(end).endsWith(last);
 }
 
 /**

@@ -8,7 +8,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use pgtally_testkit::{run, tools};
+use pgtally_testkit::{Config, Postgres, Proxy, Script, run, tools};
 use tempfile::TempDir;
 
 const PGTALLY: &str = env!("CARGO_BIN_EXE_pgtally");
@@ -48,6 +48,24 @@ fn the_compose_stack_has_a_valid_prometheus_configuration() {
     let file = localized("compose/prometheus.yml", &folder);
     let verdict = run(tools::command("promtool").args(["check", "config"]).arg(file));
     assert!(verdict.contains("1 rule files found"), "{verdict}");
+}
+
+#[test]
+fn the_manuals_formula_gives_the_number_of_series() {
+    let postgres = Postgres::start();
+    let config = Config::new(postgres.address()).set("stats", "save = 'stats.pgtally'");
+    let proxy =
+        Proxy::start(PGTALLY, config.set("metrics", "max_statements = 7\nmax_histograms = 3"));
+    let mut client = Script::connect(proxy.port());
+    client.try_query("SELECT 1 / 0").fails("22012");
+    for column in 0..6 {
+        client.query(format!("SELECT 1 AS column_{column}"));
+    }
+
+    let formula = "14 + 28 × upstreams + 9 × max_statements + 19 × max_histograms + errors";
+    assert!(read("../docs/fleets.md").contains(formula));
+    let series = proxy.metrics().lines().filter(|line| !line.starts_with('#')).count();
+    assert_eq!(series, 14 + 28 + 9 * 7 + 19 * 3 + 1);
 }
 
 /// A copy in `folder` whose paths lead to files that exist here.

@@ -1,4 +1,4 @@
-// More statements than the proxy keeps, sampled at a tenth.
+// More statements than the proxy keeps, sampled at a tenth, with the database and the user folded.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
@@ -40,4 +40,12 @@ test("estimates are marked and counts are not", async () => {
   await hot.click();
   await page.getByText(/Estimated from \d+ of 1,000 calls\. With 95% confidence/).waitFor();
   assert.match(await page.getByRole("region", { name: "Callers" }).textContent(), /reports~[\d,]+ calls/);
+});
+
+test("a connection leads to its statement's entry, whose names are folded", async () => {
+  await client.query("SELECT 1 AS hot");
+  await page.goto(`${PAGE_URL}#tab=connections`);
+  await page.locator("#detail").waitFor({ state: "hidden" });
+  await rows(page, "reports, postgres on postgres").click();
+  await page.locator("#detail").getByText("p*g*s on p*g*s").waitFor();
 });

@@ -23,8 +23,8 @@ fn names_stay_text_behind_a_token() {
 }
 
 #[test]
-fn a_full_and_sampled_table() {
-    let config = config().set("stats", "max = 5000\nsample_rate = 0.1");
+fn a_full_sampled_and_folded_table() {
+    let config = config().set("stats", "max = 5000\nsample_rate = 0.1\nfold_names = ['p*g*s']");
     browse("crowded.mjs", &proxy(config), "");
 }
 
