@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use pgtally_sql::Encoding;
 use pgtally_wire::backend::ErrorFields;
 use pgtally_wire::frontend::Target;
 
@@ -92,7 +93,8 @@ impl Step<'_, '_> {
     fn blame_in_text(&mut self, error: ErrorFields) -> Result<Option<Sql>, Lost> {
         let (exchange, reader) = (&mut *self.exchange, &mut self.context.reader);
         let Some(text) = exchange.front_text() else { return Ok(None) };
-        let offset = error.position.map(|at| text.dialect.encoding.byte_offset(text.bytes, at));
+        let encoding = counted_in(text.dialect.encoding, self.known.server_encoding);
+        let offset = error.position.map(|at| encoding.byte_offset(text.bytes, at));
         // The server parses the whole string before it runs any of it.
         if let Some(offset) = offset.filter(|_| !exchange.front.any_completed) {
             let start = reader.start_of_statement_at(text, offset);
@@ -119,4 +121,11 @@ impl Step<'_, '_> {
             _ => blamed,
         }))
     }
+}
+
+/// The encoding whose characters an error's position counts. With SQL_ASCII on either side, the
+/// server converts nothing and reads the client's bytes as its own.
+fn counted_in(client: Encoding, server: Encoding) -> Encoding {
+    let unconverted = [client, server].contains(&Encoding::from_name(b"SQL_ASCII"));
+    if unconverted { server } else { client }
 }

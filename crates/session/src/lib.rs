@@ -30,6 +30,7 @@ mod failures;
 mod ledger;
 mod names;
 mod reader;
+mod ready;
 mod requests;
 mod session;
 mod status;

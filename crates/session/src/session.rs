@@ -1,6 +1,6 @@
 use std::rc::Rc;
 
-use pgtally_sql::Dialect;
+use pgtally_sql::{Dialect, Encoding};
 use pgtally_wire::Framer;
 
 use crate::budget::Meter;
@@ -24,6 +24,7 @@ pub(crate) struct Known {
     pub names: Names,
     pub transaction: Transaction,
     pub dialect: Dialect,
+    pub server_encoding: Encoding,
     pub last_statement: Option<Rc<Statement>>,
     /// When the connection became busy or idle, or last completed a statement.
     pub since: u64,
@@ -63,6 +64,7 @@ impl Session {
                 names: Names::default(),
                 transaction: Transaction::none(),
                 dialect: Dialect::default(),
+                server_encoding: Encoding::default(),
                 last_statement: None,
                 since: now,
                 open: false,
