@@ -48,7 +48,10 @@ impl<K: Copy + Hash + Ord, V> Slots<K, V> {
         self.capacity = capacity;
         self.bar = 0.0;
         self.holders.iter_mut().for_each(|(key, holder)| holder.is_pinned = is_pinned(key));
-        while self.holders.len() > capacity && self.unseat_coolest() {}
+        let mut open: Vec<_> = self.unpinned().collect();
+        open.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let excess = self.holders.len().saturating_sub(capacity);
+        open.into_iter().take(excess).for_each(|(key, _)| self.unseat(key));
     }
 
     pub fn advance(&mut self, now: u64) {
@@ -141,9 +144,13 @@ impl<K: Copy + Hash + Ord, V> Slots<K, V> {
 
     /// False if all holders are pinned.
     fn unseat_coolest(&mut self) -> bool {
-        let open = self.holders.iter().filter(|(_, holder)| !holder.is_pinned);
-        let coolest = open.min_by(|a, b| a.1.heat.total_cmp(&b.1.heat)).map(|(&key, _)| key);
-        coolest.inspect(|&key| self.unseat(key)).is_some()
+        let coolest = self.unpinned().min_by(|a, b| a.1.total_cmp(&b.1));
+        coolest.inspect(|&(key, _)| self.unseat(key)).is_some()
+    }
+
+    /// With their heat.
+    fn unpinned(&self) -> impl Iterator<Item = (K, f64)> {
+        self.holders.iter().filter(|(_, h)| !h.is_pinned).map(|(&key, h)| (key, h.heat))
     }
 
     fn unseat(&mut self, key: K) {
