@@ -14,6 +14,8 @@ use crate::units::{MILLISECOND, counted, millis, spoken};
 const MIN_CALLS: u64 = 20;
 /// A median that grew by less is noise whatever the ratio.
 const MIN_INCREASE: u64 = MILLISECOND / 4;
+/// The most that waiting for a processor is taken to add to a statement's fastest calls.
+const MAX_SCHEDULING_DELAY: u64 = MILLISECOND;
 /// Ratios of medians at which a statement is listed, and at which it is a regression.
 const SLOWER: f64 = 2.0;
 const MUCH_SLOWER: f64 = 3.0;
@@ -60,7 +62,6 @@ pub(super) fn profiles(snapshot: &Snapshot) -> Profiles<'_> {
     profiles
 }
 
-/// Noise stretches the slow calls of all statements. A worse plan moves even the fastest of one.
 pub(super) fn slower(old: &Profile<'_>, new: &Profile<'_>, peers: &Peers) -> Option<Verdict> {
     let (before, after) = (old.quantile(0.5), new.quantile(0.5));
     let growth = ratio(before, after);
@@ -71,7 +72,7 @@ pub(super) fn slower(old: &Profile<'_>, new: &Profile<'_>, peers: &Peers) -> Opt
     let machine =
         median_without(&peers.medians, growth, 3).unwrap_or(1.0).clamp(1.0, MAX_MACHINE_FACTOR);
     let is_regression = growth >= MUCH_SLOWER * machine
-        && ratio(old.quantile(0.1), new.quantile(0.1)) >= SLOWER
+        && fast_calls_slowed(old, new)
         && !new.only_waits_for_the_disk();
     let mut summary = format!(
         "Its median went from {} to {}, {growth:.1} times as long.",
@@ -139,6 +140,13 @@ pub(super) fn appeared(new: &Profile<'_>) -> Verdict {
 
 pub(super) fn vanished(old: &Profile<'_>) -> Verdict {
     (ChangeKind::Gone, false, format!("It is gone, after {}.", old.usage()))
+}
+
+/// A busy machine scatters calls upwards, and leaves some fast. A worse plan leaves none.
+fn fast_calls_slowed(old: &Profile<'_>, new: &Profile<'_>) -> bool {
+    let (fast_before, fast) = (old.quantile(0.1), new.quantile(0.1));
+    let scatter = (new.quantile(0.5) - fast).clamp(MIN_INCREASE, MAX_SCHEDULING_DELAY);
+    ratio(fast_before, fast) >= SLOWER && fast > old.quantile(0.5) && fast - fast_before >= scatter
 }
 
 impl Profile<'_> {

@@ -13,6 +13,8 @@ const SLOWER: f64 = PER_OCTAVE as f64;
 const MIN_INCREASE: u64 = MILLISECOND;
 /// The difference must be this many standard errors, since every statement is tested all the time.
 const SIGNIFICANCE: f64 = 5.0;
+/// And this many standard deviations, since a busy machine shifts calls by less than it scatters them.
+const SEPARATION: f64 = 1.5;
 const MIN_BASELINE_CALLS: f64 = 10.0;
 const MIN_SLOW_CALLS: f64 = 10.0;
 /// This many usual calls in a row end a slowdown.
@@ -123,7 +125,7 @@ impl Trend {
         // A short run may vary little by chance, so it is taken to vary at least as the past did.
         let run_variance = run.variance().max(baseline.variance());
         let error = (run_variance / run.calls + baseline.variance() / baseline.calls).sqrt();
-        run.mean() - baseline.mean() >= SIGNIFICANCE * error
+        run.mean() - baseline.mean() >= (SIGNIFICANCE * error).max(SEPARATION * run_variance.sqrt())
     }
 
     /// Chance belongs to the baseline. A real slowdown replaces it if it lasted, or is forgotten.

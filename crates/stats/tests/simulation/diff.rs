@@ -78,6 +78,30 @@ fn a_dropped_index_fails_when_every_statement_needed_it() {
     }
 }
 
+/// Percentiles 0, 10, 25, 50, 75 and 90 of `pgbench -S` in microseconds. The busy ones were
+/// measured on two cores at a load average of 18.
+#[test]
+fn waiting_for_a_processor_is_told_from_a_scan() {
+    let run = |percentiles: [u64; 6]| {
+        let mut world = World::new();
+        for (micros, calls) in percentiles.into_iter().zip([5, 13, 20, 25, 20, 17]) {
+            world.repeat(calls, &select(1).taking(micros * MICRO));
+        }
+        world.snapshot()
+    };
+    let quiet = run([70, 80, 85, 90, 100, 120]);
+    let busy = run([121, 193, 303, 834, 3211, 4850]);
+    let busier = run([201, 557, 999, 2621, 4850, 8258]);
+    let scan = run([15_466, 24_117, 29_884, 39_846, 53_477, 69_206]);
+    let short_scan = run([480, 500, 520, 550, 600, 700]);
+
+    assert_eq!(diff(&busy, &busier).changes[0].kind, Slower);
+    for (before, after) in [(&quiet, &busy), (&quiet, &busier), (&busy, &busier)] {
+        assert!(!diff(before, after).regressed);
+    }
+    assert!(diff(&busier, &scan).regressed && diff(&quiet, &short_scan).regressed);
+}
+
 #[test]
 fn a_handful_of_calls_is_no_regression() {
     let before = |world: &mut World| (7..=9).for_each(|number| world.repeat(5, &select(number)));

@@ -121,6 +121,15 @@ fn scatter_outliers_and_microseconds_are_no_slowdown() {
 }
 
 #[test]
+fn a_machine_that_gets_busier_is_no_slowdown() {
+    let mut world = World::new();
+    world.scatter(3000, &select(1).taking(800 * MICRO), 1.2);
+    world.wait(0);
+    world.scatter(500, &select(1).taking(2500 * MICRO), 1.2);
+    assert_eq!(world.found(Slower), NONE);
+}
+
+#[test]
 fn each_kind_lists_its_most_costly() {
     let mut world = World::new();
     (1..=60).for_each(|number| world.run(&select(number).taking(number * MS).failing("42P01")));
