@@ -19,7 +19,7 @@ use crate::config::{ListenAddress, ProxyConfig};
 /// The kernel lowers it to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
-/// Connections beyond `max_connections` that may be yet to say what they want.
+/// How many more than `max_connections` may be without a slot.
 const SPARE_GREETINGS: usize = 1024;
 /// How long a drain leaves new clients in the queue of an inherited socket, for the next process.
 /// After that, a cancel request in the queue matters more.
@@ -205,8 +205,8 @@ async fn accept(
     }
 }
 
-/// The connections that have not sent a start-up packet yet. When they are too many the oldest
-/// goes, so that silent clients cannot lock out those who speak.
+/// The connections that hold no slot: silent so far, cancelling, or being refused. When they are
+/// too many the oldest goes, so that silent clients cannot lock out those who speak.
 #[derive(Default)]
 struct Greetings(VecDeque<oneshot::Sender<()>>);
 

@@ -4,10 +4,10 @@ use std::io;
 
 use bytes::Bytes;
 use pgtally_wire::Invalid;
-use pgtally_wire::startup::{self, Packet, Parameters};
+use pgtally_wire::startup::{self, Packet};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Arrival, Client, Failure};
+use super::{Arrival, Client};
 use crate::relay::Shared;
 use crate::relay::refusal::Refusal;
 use crate::relay::route::Route;
@@ -15,18 +15,33 @@ use crate::relay::tls::{ALPN, Identity};
 use crate::relay::transport::{Peer, tune};
 
 /// The first packet that is not about encryption.
-pub(super) struct Greeting(pub Bytes);
+pub(super) enum Greeting {
+    LogIn(Startup),
+    Cancel { key: Bytes, packet: Bytes },
+}
 
-pub(super) enum Purpose<'a> {
-    LogIn(Parameters<'a>),
-    Cancel { key: &'a [u8] },
+pub(super) struct Startup {
+    pub packet: Bytes,
+    pub database: Box<str>,
+    pub user: Box<str>,
+    pub application: Box<str>,
+    pub replication: bool,
 }
 
 impl Greeting {
-    pub(super) fn purpose(packet: &[u8]) -> Result<Purpose<'_>, Refusal> {
-        match Packet::parse(packet) {
-            Ok(Packet::StartupMessage(parameters)) => Ok(Purpose::LogIn(parameters)),
-            Ok(Packet::CancelRequest { key }) => Ok(Purpose::Cancel { key }),
+    fn parse(packet: Bytes) -> Result<Greeting, Refusal> {
+        let text = |bytes| String::from_utf8_lossy(bytes).into();
+        match Packet::parse(&packet) {
+            Ok(Packet::StartupMessage(parameters)) => Ok(Greeting::LogIn(Startup {
+                database: text(parameters.database),
+                user: text(parameters.user),
+                application: text(parameters.application_name),
+                replication: parameters.replication,
+                packet: packet.clone(),
+            })),
+            Ok(Packet::CancelRequest { key }) => {
+                Ok(Greeting::Cancel { key: packet.slice_ref(key), packet: packet.clone() })
+            }
             Ok(_) => Err(Refusal::Protocol("encryption was requested twice".to_owned())),
             Err(version @ Invalid::Version { .. }) => Err(Refusal::Version(version)),
             Err(invalid) => Err(Refusal::Protocol(invalid.to_string())),
@@ -40,7 +55,7 @@ pub(super) async fn greet(
     route: &Route,
     shared: &Shared,
     deadline: Instant,
-) -> Option<(Client, Result<Greeting, Failure>)> {
+) -> Option<(Client, Result<Greeting, Refusal>)> {
     let (mut client, direct) = timeout_at(deadline, arrive(arrival)).await.ok()?.ok()?;
     let identity = route.identity.as_ref().filter(|_| client.address.is_some());
     let secure = async |client, identity| {
@@ -53,22 +68,22 @@ pub(super) async fn greet(
 
     let (mut asked_tls, mut asked_gss) = (direct, direct);
     loop {
-        let timed_out = Refusal::LoginTimeout(route.config.login_timeout).into();
-        let packet = match timeout_at(deadline, packet(&mut client.peer)).await {
-            Ok(Ok(packet)) => packet,
-            Ok(Err(failure)) => return Some((client, Err(failure))),
-            Err(_) => return Some((client, Err(timed_out))),
-        };
+        let timed_out = Refusal::LoginTimeout(route.config.login_timeout);
+        let packet =
+            match timeout_at(deadline, packet(&mut client.peer)).await.unwrap_or(Err(timed_out)) {
+                Ok(packet) => packet?,
+                Err(refusal) => return Some((client, Err(refusal))),
+            };
         let (asked, identity) = match Packet::parse(&packet) {
             Ok(Packet::SslRequest) if !asked_tls => (&mut asked_tls, identity),
             Ok(Packet::GssEncRequest) if !asked_gss => (&mut asked_gss, None),
-            _ => return Some((client, Ok(Greeting(packet)))),
+            _ => return Some((client, Greeting::parse(packet))),
         };
         *asked = true;
         // They could have been put there by someone on the path (CVE-2021-23214).
         if !client.peer.unread.is_empty() {
             let cause = "unencrypted data followed a request for encryption".to_owned();
-            return Some((client, Err(Refusal::Protocol(cause).into())));
+            return Some((client, Err(Refusal::Protocol(cause))));
         }
         client.peer.send(if identity.is_some() { b"S" } else { b"N" }).await.ok()?;
         if let Some(identity) = identity {
@@ -95,14 +110,16 @@ async fn arrive(arrival: Arrival) -> io::Result<(Client, bool)> {
     })
 }
 
-async fn packet(peer: &mut Peer) -> Result<Bytes, Failure> {
+/// `None` if the client has gone.
+async fn packet(peer: &mut Peer) -> Result<Option<Bytes>, Refusal> {
     loop {
         let length = startup::packet_length(&peer.unread);
-        match length.map_err(|invalid| Refusal::Protocol(invalid.to_string()))? {
-            Some(length) if length <= peer.unread.len() => {
-                return Ok(peer.unread.split_to(length).freeze());
-            }
-            _ => peer.fill(peer.unread.len() + 1).await.map_err(|_| Failure::ClientGone)?,
+        let length = length.map_err(|invalid| Refusal::Protocol(invalid.to_string()))?;
+        if let Some(length) = length.filter(|&length| length <= peer.unread.len()) {
+            return Ok(Some(peer.unread.split_to(length).freeze()));
+        }
+        if peer.fill(peer.unread.len() + 1).await.is_err() {
+            return Ok(None);
         }
     }
 }

@@ -10,12 +10,11 @@ use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
 use pgtally_wire::backend::{self, ErrorFields};
-use pgtally_wire::startup::Parameters;
 use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
-use self::greeting::Greeting;
+use self::greeting::{Greeting, Startup};
 use super::Shared;
 use super::dial::{Dial, Server};
 use super::refusal::Refusal;
@@ -75,7 +74,7 @@ struct Welcome {
     slot: Slot,
 }
 
-/// `crowded_out` ends a connection that is still silent when its place is needed.
+/// `crowded_out` ends a connection that has no slot when its place is needed.
 pub(super) async fn serve(
     arrival: Arrival,
     route: Arc<Route>,
@@ -83,38 +82,18 @@ pub(super) async fn serve(
     crowded_out: oneshot::Receiver<()>,
 ) {
     let deadline = Instant::now() + route.config.login_timeout;
-    let greeted = tokio::select! {
+    let admitted = tokio::select! {
         biased;
-        greeted = greeting::greet(arrival, &route, &shared, deadline) => greeted,
+        admitted = receive(arrival, &route, &shared, deadline) => admitted,
         _ = crowded_out => None,
     };
-    let Some((mut client, greeting)) = greeted else { return };
-    let packet = match greeting {
-        Ok(Greeting(packet)) => packet,
-        Err(Failure::ClientGone) => return,
-        Err(failure) => return fail(client, failure, &route, &shared).await,
-    };
-
-    let parameters = match Greeting::purpose(&packet) {
-        Ok(greeting::Purpose::LogIn(parameters)) => parameters,
-        Ok(greeting::Purpose::Cancel { key }) => {
-            let forwarded = timeout_at(deadline, shared.cancel_keys.forward(key, &packet, &route));
-            if let Ok(Err(cause)) = forwarded.await
-                && let Some(suppressed) = shared.throttle.allow("cancel")
-            {
-                let upstream = &route.config.name;
-                tracing::warn!(upstream, %cause, suppressed, "cannot pass on a cancel request");
-            }
-            return client.peer.part(&[]).await;
-        }
-        Err(refusal) => return fail(client, refusal.into(), &route, &shared).await,
-    };
+    let Some((mut client, startup, slot)) = admitted else { return };
 
     let timed_out = Refusal::LoginTimeout(route.config.login_timeout);
-    let logging_in = timeout_at(deadline, log_in(&mut client, &packet, &route, &shared));
+    let logging_in = timeout_at(deadline, log_in(&mut client, &startup.packet, slot, &route));
     match logging_in.await.unwrap_or(Err(timed_out.into())) {
         Ok(welcome) => {
-            let handed_over = hand_over(client, welcome, &parameters, &route, &shared);
+            let handed_over = hand_over(client, welcome, startup, &route, &shared);
             let outcome = handed_over.map_or(Outcome::Abandoned, |()| Outcome::Accepted);
             route.upstream.count_login(outcome);
         }
@@ -122,22 +101,55 @@ pub(super) async fn serve(
     }
 }
 
+/// Deals with every connection but one that may go on to log in. It can be cancelled.
+async fn receive(
+    arrival: Arrival,
+    route: &Arc<Route>,
+    shared: &Shared,
+    deadline: Instant,
+) -> Option<(Client, Startup, Slot)> {
+    let (client, greeting) = greeting::greet(arrival, route, shared, deadline).await?;
+    let refusal = match greeting {
+        Ok(Greeting::LogIn(startup)) => match admit(&client, route, shared) {
+            Ok(slot) => return Some((client, startup, slot)),
+            Err(refusal) => refusal,
+        },
+        Ok(Greeting::Cancel { key, packet }) => {
+            let forwarded = timeout_at(deadline, shared.cancel_keys.forward(&key, &packet, route));
+            if let Ok(Err(cause)) = forwarded.await
+                && let Some(suppressed) = shared.throttle.allow("cancel")
+            {
+                let upstream = &route.config.name;
+                tracing::warn!(upstream, %cause, suppressed, "cannot pass on a cancel request");
+            }
+            client.peer.part(&[]).await;
+            return None;
+        }
+        Err(refusal) => refusal,
+    };
+    fail(client, refusal.into(), route, shared).await;
+    None
+}
+
+fn admit(client: &Client, route: &Route, shared: &Shared) -> Result<Slot, Refusal> {
+    let config = &route.config;
+    if config.tls_required && !client.has_tls && client.address.is_some() {
+        return Err(Refusal::TlsRequired);
+    }
+    // In this order, a drain either sees the slot and waits, or is seen here.
+    let slot = route.upstream.admit(config.max_connections);
+    if *shared.draining.borrow() {
+        return Err(Refusal::Draining);
+    }
+    slot.ok_or(Refusal::Full(config.max_connections))
+}
+
 async fn log_in(
     client: &mut Client,
     packet: &[u8],
+    slot: Slot,
     route: &Route,
-    shared: &Shared,
 ) -> Result<Welcome, Failure> {
-    let config = &route.config;
-    if config.tls_required && !client.has_tls && client.address.is_some() {
-        return Err(Refusal::TlsRequired.into());
-    }
-    let slot = route.upstream.admit(config.max_connections);
-    if *shared.draining.borrow() {
-        return Err(Refusal::Draining.into());
-    }
-    let slot = slot.ok_or(Refusal::Full(config.max_connections))?;
-
     let (mut server, first) = open(packet, route).await?;
     authenticate::relay(client, &mut server, first, route).await?;
     let (mut messages, mut key) = (BytesMut::new(), None);
@@ -189,18 +201,17 @@ async fn open(packet: &[u8], route: &Route) -> Result<(Server, Frame), Failure> 
 fn hand_over(
     client: Client,
     Welcome { server, messages, key, slot }: Welcome,
-    parameters: &Parameters<'_>,
+    startup: Startup,
     route: &Arc<Route>,
     shared: &Shared,
 ) -> io::Result<()> {
-    let text = |bytes| String::from_utf8_lossy(bytes).into();
     let resolved = server.addresses.map(|addresses| addresses.remote);
     let key = key.as_ref().map(Frame::body);
     let login = Login {
-        database: text(parameters.database),
-        user: text(parameters.user),
-        application: text(parameters.application_name),
-        replication: parameters.replication,
+        database: startup.database,
+        user: startup.user,
+        application: startup.application,
+        replication: startup.replication,
         pid: key.and_then(|key| backend::process_id(key).ok()),
         client: client.address,
         upstream_local_port: server.addresses.map(|addresses| addresses.local.port()),
