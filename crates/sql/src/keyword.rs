@@ -23,6 +23,9 @@ pub(crate) const FIELD: u16 = 1 << 8;
 /// In a utility statement, the name of a table, schema, database or role follows.
 pub(crate) const NAMES_OBJECT: u16 = 1 << 9;
 
+/// A reserved word that has a rule of its own wherever it stands.
+pub(crate) const SPECIAL: u16 = 1 << 10;
+
 /// Each variant is its word in camel case, with a final `_` where it would hide a name of the
 /// prelude. Fingerprints depend on the flags, not on the order.
 macro_rules! keywords {
@@ -37,21 +40,25 @@ macro_rules! keywords {
 
 // The reserved words are those of PostgreSQL 18's `kwlist.h` that cannot name a column.
 keywords! {
-    RESERVED => Asc Collation Cross CurrentCatalog CurrentDate CurrentRole CurrentSchema CurrentTime
-        CurrentTimestamp CurrentUser Deferrable Desc End False Inner Left Localtime Localtimestamp
-        Natural Null Outer Right SessionUser SystemUser True Unique;
+    RESERVED => Asc Collation Cross CurrentCatalog CurrentDate CurrentRole CurrentUser Deferrable
+        Desc Inner Natural Outer SessionUser SystemUser Unique;
+    RESERVED | SPECIAL => CurrentSchema End False Left Null Right True;
     RESERVED | INFIX => Isnull Notnull;
-    RESERVED | LEADS => All Any Array As Asymmetric Binary Both Case Cast Check Column Create Default
-        Distinct Do Foreign Grant Group Initially Into Join Lateral Leading Placing Primary Some_
-        Symmetric Tablesample Trailing Using Variadic With;
+    RESERVED | NAMES_OBJECT => User;
+    RESERVED | LEADS => All Any As Asymmetric Binary Both Check Column Create Distinct Do Foreign
+        Grant Group Initially Into Join Lateral Leading Placing Primary Some_ Symmetric Tablesample
+        Trailing Using Variadic With;
+    RESERVED | LEADS | SPECIAL => Array Case Cast Default;
     RESERVED | LEADS | NAMES_OBJECT => Analyse Analyze Authorization Concurrently Constraint Freeze
         From Full Only References Table To Verbose;
-    RESERVED | NAMES_OBJECT => User;
-    RESERVED | LEADS | INFIX => And Collate Ilike In Is Not Overlaps Similar;
+    RESERVED | LEADS | INFIX => And Collate Ilike Is Overlaps Similar;
+    RESERVED | LEADS | INFIX | SPECIAL => In Not;
     RESERVED | LEADS | INFIX | NAMES_OBJECT => Like;
     RESERVED | LEADS | ENDS_CLAUSE => Except Fetch For Intersect Limit Offset Order Union Window;
-    RESERVED | STARTS_TERM => Else Or Then;
-    RESERVED | STARTS_TERM | ENDS_CLAUSE => Having Returning Select When Where;
+    RESERVED | STARTS_TERM => Or Then;
+    RESERVED | STARTS_TERM | SPECIAL => Else;
+    RESERVED | STARTS_TERM | ENDS_CLAUSE => Having Returning Select Where;
+    RESERVED | STARTS_TERM | ENDS_CLAUSE | SPECIAL => When;
     RESERVED | STARTS_TERM | ENDS_CLAUSE | NAMES_OBJECT => On;
 
     LEADS | INFIX => Between;
@@ -60,8 +67,9 @@ keywords! {
     MAY_LEAD => By Cache Cost Groups Increment Maxvalue Minvalue Passing Range Restart Return Rows Start
         Statistics Value;
 
-    // `"char"` is another type than `char`.
-    RESERVED | SIZED_TYPE | NEVER_FUNCTION => Char;
+    // `char` is here because `"char"` is another type. The others take the precision of theirs.
+    RESERVED | SPECIAL | SIZED_TYPE | NEVER_FUNCTION => Char CurrentTime CurrentTimestamp Localtime
+        Localtimestamp;
     SIZED_TYPE | NEVER_FUNCTION => Bit Character Dec Decimal Float Interval Nchar Numeric Time
         Timestamp Varchar;
     SIZED_TYPE => Bpchar Geography Geometry Halfvec Sparsevec Timestamptz Timetz Varbit Varying Vector;

@@ -80,10 +80,11 @@ impl Normalizer {
         }
     }
 
+    #[inline(always)]
     fn walk(&mut self, sql: &[u8], dialect: Dialect, text: Option<&mut Text>) -> Option<Statement> {
         let folding = self.folding.is_active().then_some(&self.folding);
         let reader =
-            Reader { lexer: Lexer::new(sql, 0, dialect), hash: hash::START, text, folding };
+            Reader { lexer: Lexer::before(sql, 0, dialect), hash: hash::START, text, folding };
         Walk::new(reader, &mut self.lists, &mut self.frames).statement()
     }
 }

@@ -1,11 +1,13 @@
 //! PostgreSQL's lexical grammar, for any bytes: nothing is an error, and nothing is copied.
 
+mod common;
 mod literal;
 mod trivia;
 mod word;
 
 use std::ops::Range;
 
+pub(crate) use common::{common_token, hash_column_list};
 pub(crate) use trivia::comments;
 
 use crate::keyword::Keyword;
@@ -63,6 +65,19 @@ pub(crate) enum Class {
 }
 
 impl Token {
+    /// An empty token, from which a lexer goes on at `offset`.
+    #[inline(always)]
+    const fn before(offset: usize) -> Self {
+        Self {
+            class: Class::End,
+            keyword: Keyword::Other,
+            spaced: false,
+            start: offset,
+            end: offset,
+            hash: 0,
+        }
+    }
+
     pub(crate) fn range(&self) -> Range<usize> {
         self.start..self.end
     }
@@ -78,89 +93,84 @@ impl Token {
 
 impl<'a> Lexer<'a> {
     /// At the first token from `offset` on.
-    #[inline]
     pub(crate) fn new(sql: &'a [u8], offset: usize, dialect: Dialect) -> Self {
-        let token = Token {
-            class: Class::End,
-            keyword: Keyword::Other,
-            spaced: false,
-            start: offset,
-            end: offset,
-            hash: 0,
-        };
-        let mut lexer =
-            Self { sql, dialect, token, first_comment: usize::MAX, gave_up: false, signs_until: 0 };
+        let mut lexer = Self::before(sql, offset, dialect);
         lexer.advance();
         lexer
     }
 
+    /// At no token yet. Moving a lexer that has just advanced stalls the processor.
+    #[inline(always)]
+    pub(crate) fn before(sql: &'a [u8], offset: usize, dialect: Dialect) -> Self {
+        Self {
+            sql,
+            dialect,
+            token: Token::before(offset),
+            first_comment: usize::MAX,
+            gave_up: false,
+            signs_until: 0,
+        }
+    }
+
     /// The token after the current one.
+    #[inline]
     pub(crate) fn peek(&self) -> Token {
-        let mut ahead = *self;
+        let mut ahead = Self::before(self.sql, self.token.end, self.dialect);
+        ahead.signs_until = self.signs_until;
         ahead.advance();
         ahead.token
     }
 
     #[inline(never)]
     pub(crate) fn advance(&mut self) {
-        self.advance_inline();
-    }
-
-    #[inline(always)]
-    pub(crate) fn advance_inline(&mut self) {
-        let mut at = self.token.end;
-        self.token.keyword = Keyword::Other;
-        self.token.spaced = false;
-        loop {
-            self.token.start = at;
-            let Some(&byte) = self.sql.get(at) else {
-                return self.found(Class::End, at, 0);
-            };
-            let class = match byte {
-                b' ' | b'\t'..=b'\r' => {
-                    self.token.spaced = true;
-                    at += 1;
-                    continue;
-                }
-                b'a'..=b'z' | b'A'..=b'Z' | b'_' | 0x80.. => return self.word(at),
-                b'"' => return self.quoted_name(at),
-                b'0'..=b'9' => return self.number(at),
-                b'\'' => return self.plain_string(at),
-                b'$' => return self.dollar(at),
-                b'.' if self.byte(at + 1).is_ascii_digit() => return self.number(at),
-                b'.' => Class::Dot,
-                b',' => Class::Comma,
-                b'(' => Class::Open,
-                b')' => Class::Close,
-                b'[' => Class::OpenSquare,
-                b']' => Class::CloseSquare,
-                b';' => Class::Semicolon,
-                b':' if self.byte(at + 1) == b':' => {
-                    return self.found(Class::Cast, at + 2, hash::mix(hash::symbol(b':'), 0));
-                }
-                b'-' | b'/' if trivia::starts_comment(&self.sql[at..]) => {
-                    let Some(end) = trivia::comment_end(self.sql, at) else {
-                        return self.unterminated();
-                    };
-                    self.first_comment = self.first_comment.min(at);
-                    self.token.spaced = true;
-                    at = end;
-                    continue;
-                }
-                _ if is_operator(byte)
-                    && is_operator(self.byte(at + 1))
-                    && at >= self.signs_until =>
-                {
-                    return self.long_operator(at);
-                }
-                b'+' | b'-' => Class::Sign,
-                _ => Class::Operator,
-            };
-            return self.found(class, at + 1, hash::symbol(byte));
+        let from = self.token.end;
+        if common_token(
+            self.sql,
+            from,
+            #[inline(always)]
+            |token| self.token = token,
+        )
+        .is_none()
+        {
+            self.advance_to_uncommon(from);
         }
     }
 
+    /// Moves to the next token from `from` on, for which `common_token` gave up.
     #[inline(never)]
+    pub(crate) fn advance_to_uncommon(&mut self, from: usize) {
+        let at = trivia::skip(self.sql, from);
+        let spaced = at > from;
+        if let Some(comment) = self.sql[from..at].iter().position(|&byte| byte > b' ') {
+            self.first_comment = self.first_comment.min(from + comment);
+            self.token.end = at;
+            if !trivia::starts_comment(&self.sql[at..]) {
+                self.advance();
+                self.token.spaced = true;
+                return;
+            }
+        }
+        self.token = Token { spaced, ..Token::before(at) };
+        match self.byte(at) {
+            b'\'' => self.plain_string(at),
+            b'a'..=b'z' | b'A'..=b'Z' | b'_' | 0x80.. => self.word(at),
+            b'"' => self.quoted_name(at, at),
+            b'0'..=b'9' | b'.' => self.number(at),
+            b'$' => self.dollar(at),
+            b'[' => self.found(Class::OpenSquare, at + 1, hash::symbol(b'[')),
+            b']' => self.found(Class::CloseSquare, at + 1, hash::symbol(b']')),
+            b'/' if self.byte(at + 1) == b'*' => self.unterminated(),
+            byte if is_operator(byte)
+                && is_operator(self.byte(at + 1))
+                && at >= self.signs_until =>
+            {
+                self.long_operator(at)
+            }
+            byte @ (b'+' | b'-') => self.found(Class::Sign, at + 1, hash::symbol(byte)),
+            byte => self.found(Class::Operator, at + 1, hash::symbol(byte)),
+        }
+    }
+
     fn long_operator(&mut self, start: usize) {
         let mut end = start + 1;
         while is_operator(self.byte(end)) && !trivia::starts_comment(&self.sql[end..]) {
@@ -168,7 +178,9 @@ impl<'a> Lexer<'a> {
         }
         let mut operator = &self.sql[start..end];
         // So that `a=-1` means what it does in standard SQL.
-        if !operator.iter().any(|byte| b"~!@#%^&|`?".contains(byte)) {
+        if !operator.iter().any(|byte| {
+            matches!(byte, b'~' | b'!' | b'@' | b'#' | b'%' | b'^' | b'&' | b'|' | b'`' | b'?')
+        }) {
             while let [shorter @ .., b'+' | b'-'] = operator
                 && !shorter.is_empty()
             {

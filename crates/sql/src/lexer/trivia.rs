@@ -51,6 +51,7 @@ pub(super) fn comment_end(sql: &[u8], start: usize) -> Option<usize> {
 }
 
 /// Where the whitespace and finished comments from `at` on end.
+#[inline]
 pub(super) fn skip(sql: &[u8], mut at: usize) -> usize {
     loop {
         match &sql[at..] {

@@ -1,43 +1,13 @@
-//! Keywords and names. The common ones are delimited, folded and hashed eight bytes at a time.
+//! Words that are more than ASCII letters and digits, and the prefixes of strings.
 
 use memchr::memchr;
 
 use super::{Class, Lexer};
-use crate::hash::{self, NameHasher};
+use crate::hash::NameHasher;
 use crate::keyword::Keyword;
 use crate::name;
 
-const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-const HIGH_BITS: u64 = 0x80 * EACH_BYTE;
-
 impl Lexer<'_> {
-    #[inline(always)]
-    pub(super) fn word(&mut self, start: usize) {
-        let (end, hash) = self.hash_until(start, |chunk| {
-            let ascii = chunk & !HIGH_BITS;
-            let letters = within(ascii | (0x20 * EACH_BYTE), b'a', b'z');
-            let inside = letters | within(ascii, b'0', b'9') | within(ascii, b'_', b'_');
-            ((!inside | chunk) & HIGH_BITS, chunk | (letters >> 2))
-        });
-        if matches!(self.byte(end), b'\'' | b'&' | b'$' | 0x80..) {
-            return self.unusual_word(start, end);
-        }
-        self.token.keyword = Keyword::of(hash);
-        self.found(Class::Word, end, hash);
-    }
-
-    #[inline(always)]
-    pub(super) fn quoted_name(&mut self, start: usize) {
-        let (end, hash) = self.hash_until(start + 1, |chunk| {
-            let ascii = chunk & !HIGH_BITS;
-            ((within(ascii, 0, b'"') | chunk) & HIGH_BITS, chunk)
-        });
-        if self.byte(end) != b'"' || self.byte(end + 1) == b'"' {
-            return self.unusual_quoted_name(start, start);
-        }
-        self.found(Class::Word, end + 1, hash);
-    }
-
     /// Where the letters, digits and underscores from `at` on end.
     pub(super) fn letters_end(&self, mut at: usize) -> usize {
         loop {
@@ -49,49 +19,20 @@ impl Lexer<'_> {
         }
     }
 
-    /// Hashes up to the first byte that `classify` marks, and says where that is. `classify` also
-    /// gives the bytes as they count, and must mark a zero, which stands for the end of the input.
-    #[inline(always)]
-    fn hash_until(&self, mut at: usize, classify: impl Fn(u64) -> (u64, u64)) -> (usize, u64) {
-        let mut state = hash::NAME;
-        loop {
-            let (stops, bytes) = classify(self.chunk(at));
-            if stops != 0 {
-                let before_stop = (stops ^ (stops - 1)) >> 8;
-                return (
-                    at + stops.trailing_zeros() as usize / 8,
-                    hash::mix(state, bytes & before_stop),
-                );
-            }
-            state = hash::mix(state, bytes);
-            at += 8;
-        }
-    }
-
-    #[inline(always)]
-    fn chunk(&self, at: usize) -> u64 {
-        let rest = &self.sql[at..];
-        match rest.first_chunk() {
-            Some(chunk) => u64::from_le_bytes(*chunk),
-            None => rest.iter().rfold(0, |chunk, &byte| chunk << 8 | u64::from(byte)),
-        }
-    }
-
-    /// The prefix of a string, or a word that is not all ASCII letters and digits.
     #[inline(never)]
-    fn unusual_word(&mut self, start: usize, mut end: usize) {
+    pub(super) fn word(&mut self, start: usize) {
         match self.sql[start..] {
-            [b'e' | b'E', b'\'', ..] => return self.string(end, true),
-            [b'n' | b'N', b'\'', ..] => return self.plain_string(end),
-            [b'b' | b'B' | b'x' | b'X', b'\'', ..] => return self.string(end, false),
-            [b'u' | b'U', b'&', b'"', ..] => return self.unusual_quoted_name(start, start + 2),
+            [b'e' | b'E', b'\'', ..] => return self.string(start + 1, true),
+            [b'n' | b'N', b'\'', ..] => return self.plain_string(start + 1),
+            [b'b' | b'B' | b'x' | b'X', b'\'', ..] => return self.string(start + 1, false),
+            [b'u' | b'U', b'&', b'"', ..] => return self.quoted_name(start, start + 2),
             [b'u' | b'U', b'&', b'\'', ..] => {
                 self.string(start + 2, false);
                 return self.take_uescape();
             }
             _ => {}
         }
-        end = self.letters_end(end);
+        let mut end = self.letters_end(start);
         while self.byte(end) == b'$' {
             end = self.letters_end(end + 1);
         }
@@ -101,7 +42,7 @@ impl Lexer<'_> {
     }
 
     #[inline(never)]
-    fn unusual_quoted_name(&mut self, start: usize, quote: usize) {
+    pub(super) fn quoted_name(&mut self, start: usize, quote: usize) {
         let mut end = quote;
         while self.byte(end) == b'"' {
             match memchr(b'"', &self.sql[end + 1..]) {
@@ -121,12 +62,4 @@ impl Lexer<'_> {
         name::in_utf8(&self.sql[start..end], self.dialect.encoding, |byte| hasher.push(byte));
         hasher.finish()
     }
-}
-
-/// The high bit of each byte of `ascii` that is from `low` to `high`.
-#[inline(always)]
-const fn within(ascii: u64, low: u8, high: u8) -> u64 {
-    let at_least_low = ascii + (0x80 - low as u64) * EACH_BYTE;
-    let above_high = ascii + (0x7f - high as u64) * EACH_BYTE;
-    at_least_low & !above_high & HIGH_BITS
 }

@@ -179,6 +179,7 @@ impl Walk<'_, '_> {
         }
     }
 
+    #[inline]
     pub(super) fn close_all(&mut self) {
         while !self.outer.is_empty() {
             self.leave();

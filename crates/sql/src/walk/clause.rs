@@ -5,11 +5,28 @@ use super::{Command, Place, Walk};
 use crate::Kind;
 use crate::constant::unwrap_constant;
 use crate::keyword::Keyword::{self, *};
-use crate::keyword::{ENDS_CLAUSE, LEADS, MAY_LEAD, RESERVED, SIZED_TYPE, STARTS_TERM};
+use crate::keyword::{ENDS_CLAUSE, LEADS, MAY_LEAD, RESERVED, SIZED_TYPE, SPECIAL, STARTS_TERM};
 use crate::lexer::Class;
 use crate::list::Enclosure;
 
 impl Walk<'_, '_> {
+    /// Takes note of a reserved word and gives its hash, unless `keyword` has a rule for it.
+    #[inline(always)]
+    pub(super) fn plain_reserved_word(&mut self, keyword: Keyword) -> Option<u64> {
+        let has_rule =
+            keyword.is(SPECIAL) || !keyword.is(RESERVED) || matches!(self.after, As | Distinct);
+        if has_rule || self.frame.bracket == Bracket::Cast {
+            return None;
+        }
+        if keyword.is(ENDS_CLAUSE) {
+            self.end_clause(keyword);
+        }
+        self.follow_clause(keyword);
+        (self.place, self.after) = (place_after(keyword), keyword);
+        Some(keyword.hash())
+    }
+
+    #[inline]
     pub(super) fn keyword(&mut self, keyword: Keyword) {
         if keyword.is(ENDS_CLAUSE) {
             self.end_clause(keyword);
@@ -51,6 +68,10 @@ impl Walk<'_, '_> {
             Left | Right | CurrentSchema if self.reader.lexer.peek().class == Class::Open => {
                 self.name()
             }
+            Insert | Update | Delete | Merge => {
+                self.write(keyword);
+                self.plain_keyword(keyword);
+            }
             _ => {
                 self.follow_clause(keyword);
                 self.plain_keyword(keyword);
@@ -61,22 +82,18 @@ impl Walk<'_, '_> {
     #[inline]
     fn plain_keyword(&mut self, keyword: Keyword) {
         let follows_option = || self.after.is(MAY_LEAD) && !self.frame.is_query;
-        if keyword.is(STARTS_TERM) {
-            self.keep(Place::Term);
-        } else if keyword.is(LEADS) {
-            self.keep(Place::Operand);
+        if keyword.is(RESERVED | LEADS) && !keyword.is(SIZED_TYPE) {
+            self.keep(place_after(keyword));
         } else if keyword.is(MAY_LEAD) && (self.place == Place::AfterValue || follows_option()) {
             self.frame.is_query |= keyword == Return;
             self.keep(Place::Operand);
-        } else if keyword.is(RESERVED) && !keyword.is(SIZED_TYPE) {
-            self.keep(Place::AfterValue);
         } else {
             self.name();
             self.after = keyword;
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_clause(&mut self, keyword: Keyword) {
         let frame = &mut self.frame;
         frame.is_written &= frame.clause != Clause::Assignments;
@@ -88,11 +105,10 @@ impl Walk<'_, '_> {
     }
 
     /// Notes which statement a frame holds, and where its tables are named.
-    #[inline]
+    #[inline(always)]
     fn follow_clause(&mut self, keyword: Keyword) {
         match keyword {
             Select => self.select(),
-            Insert | Update | Delete | Merge => self.write(keyword),
             P0 if (self.after, self.frame.verb) == (Select, Verb::InsertSelect) => {
                 self.frame.verb = Verb::InsertRelayed
             }
@@ -110,7 +126,7 @@ impl Walk<'_, '_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn select(&mut self) {
         // A privilege, or the event of a policy or a rule.
         if self.command == Command::Privileges || matches!(self.after, For | On) {
@@ -136,14 +152,10 @@ impl Walk<'_, '_> {
             (Insert, _) if is_action => Verb::Insert,
             (Insert, Into) => Verb::Insert,
             (Delete, From) | (Merge, Into) => Verb::DeleteOrMerge,
+            (Update, Set) if is_action => Verb::Update,
+            (Update, Set | Of) => return,
             (Update, Only) => Verb::Update,
-            (Update, _)
-                if next.class == Class::Word
-                    && !next.keyword.is(RESERVED)
-                    && next.keyword != Of =>
-            {
-                Verb::Update
-            }
+            (Update, _) if next.class == Class::Word && !next.keyword.is(RESERVED) => Verb::Update,
             _ => return,
         };
         (self.frame.is_query, self.frame.clause) = (true, Clause::Tables);
@@ -250,5 +262,16 @@ impl Walk<'_, '_> {
         if self.reader.keep_word(Time) && self.reader.keep_word(Zone) {
             self.moved(Place::Operand);
         }
+    }
+}
+
+#[inline(always)]
+fn place_after(keyword: Keyword) -> Place {
+    if keyword.is(STARTS_TERM) {
+        Place::Term
+    } else if keyword.is(LEADS) {
+        Place::Operand
+    } else {
+        Place::AfterValue
     }
 }

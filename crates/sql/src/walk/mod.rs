@@ -11,7 +11,7 @@ pub(crate) use bracket::{Frame, MAX_DEPTH};
 
 use self::bracket::{Bracket, Clause};
 use crate::keyword::{INFIX, Keyword};
-use crate::lexer::{Class, Token};
+use crate::lexer::{Class, Token, common_token, hash_column_list};
 use crate::list::{Lists, MAX_COLUMNS};
 use crate::reader::Reader;
 use crate::text::GAP;
@@ -92,6 +92,7 @@ impl<'a, 't> Walk<'a, 't> {
 
     /// Reads the first statement that is not empty.
     pub(crate) fn statement(&mut self) -> Option<Statement> {
+        self.reader.lexer.advance();
         while self.reader.at(Class::Semicolon) {
             self.reader.lexer.advance();
         }
@@ -116,42 +117,84 @@ impl<'a, 't> Walk<'a, 't> {
         })
     }
 
-    /// Reads up to the statement's semicolon. The commonest tokens fall through to the one place
-    /// where the lexer is inlined; the rest are left to functions that move on by themselves.
+    /// Reads up to the statement's semicolon.
     fn tokens(&mut self) {
+        let names_fold = self.reader.folding.is_some();
         loop {
-            let Token { class, keyword, hash, .. } = self.reader.lexer.token;
-            let place = match class {
-                Class::Word if self.is_plain_name() => {
-                    if self.place != Place::AfterDot {
-                        self.before_name = (self.place, self.after);
-                    }
-                    Place::AfterValue
+            let token = self.reader.lexer.token;
+            match self.plain_token(&token, names_fold) {
+                Some(hash) if names_fold || self.reader.text.is_some() => self.reader.keep_as(hash),
+                Some(hash) => self.hash_plain_tokens(token.end, hash::mix(self.reader.hash, hash)),
+                None if token.class == Class::End => return,
+                None if token.class == Class::Semicolon && !self.continues_past_semicolon() => {
+                    return;
                 }
-                Class::Dot => Place::AfterDot,
-                Class::Comma => {
-                    self.next_item();
-                    Place::Item
-                }
-                Class::Operator if self.frame.bracket != Bracket::Options => Place::Operand,
-                Class::String | Class::Parameter if !self.frame.is_written => Place::AfterValue,
-                Class::Number if !self.frame.is_written && self.place != Place::Item => {
-                    Place::AfterValue
-                }
-                Class::End => return,
-                Class::Semicolon if !self.continues_past_semicolon() => return,
-                _ => {
-                    self.token(class, keyword);
-                    continue;
-                }
-            };
-            self.reader.add_current(hash);
-            self.moved(place);
-            self.reader.lexer.advance_inline();
+                None => self.token(token.class, token.keyword),
+            }
         }
     }
 
+    /// The inner loop. It is small, so that its place and its hash stay in registers.
+    #[inline(never)]
+    fn hash_plain_tokens(&mut self, mut at: usize, mut state: u64) {
+        let sql = self.reader.lexer.sql;
+        loop {
+            let was_plain = common_token(
+                sql,
+                at,
+                #[inline(always)]
+                |token| {
+                    let hash = self.plain_token(&token, false);
+                    match hash {
+                        Some(hash) if token.class == Class::Comma => {
+                            (at, state) = hash_column_list(sql, token.end, hash::mix(state, hash))
+                        }
+                        Some(hash) => (at, state) = (token.end, hash::mix(state, hash)),
+                        None => self.reader.lexer.token = token,
+                    }
+                    hash.is_some()
+                },
+            );
+            if was_plain != Some(true) {
+                self.reader.hash = state;
+                if was_plain.is_none() {
+                    self.reader.lexer.advance_to_uncommon(at);
+                }
+                return;
+            }
+        }
+    }
+
+    /// Takes note of `token` and gives its hash, if that needs no look at what follows.
     #[inline(always)]
+    fn plain_token(&mut self, token: &Token, names_fold: bool) -> Option<u64> {
+        let place = match token.class {
+            Class::Word if token.keyword == Keyword::Other || self.place == Place::AfterDot => {
+                if names_fold || self.may_have_modifiers(token) {
+                    return None;
+                }
+                self.start_name();
+                Place::AfterValue
+            }
+            Class::Word => return self.plain_reserved_word(token.keyword),
+            Class::Dot => Place::AfterDot,
+            Class::Comma => {
+                self.next_item();
+                Place::Item
+            }
+            Class::Operator if self.frame.bracket != Bracket::Options => Place::Operand,
+            Class::String | Class::Parameter if !self.frame.is_written => Place::AfterValue,
+            Class::Number if !self.frame.is_written && self.place != Place::Item => {
+                Place::AfterValue
+            }
+            _ => return None,
+        };
+        self.moved(place);
+        Some(token.hash)
+    }
+
+    /// Reads what starts with a token that is not plain.
+    #[inline(never)]
     fn token(&mut self, class: Class, keyword: Keyword) {
         match class {
             Class::Word if keyword == Keyword::Other || self.is_label() => self.name(),
@@ -202,6 +245,7 @@ impl<'a, 't> Walk<'a, 't> {
 
     #[inline(always)]
     fn next_item(&mut self) {
+        self.before_name = (Place::Item, Keyword::Other);
         if self.frame.clause == Clause::TableDetail {
             self.frame.clause = Clause::Tables;
         }

@@ -6,14 +6,17 @@ use crate::keyword::{Keyword, NAMES_OBJECT, NEVER_FUNCTION, RESERVED, SIZED_TYPE
 use crate::lexer::{Class, Token};
 
 impl Walk<'_, '_> {
-    /// Whether the current word is a name that counts as it is, whatever follows.
     #[inline(always)]
-    pub(super) fn is_plain_name(&self) -> bool {
-        let lexer = &self.reader.lexer;
-        (lexer.token.keyword == Keyword::Other || self.place == Place::AfterDot)
-            && self.reader.folding.is_none()
-            && (matches!(lexer.sql.get(lexer.token.end), Some(b'.' | b','))
-                || !Keyword::of(lexer.token.hash).is(SIZED_TYPE))
+    pub(super) fn may_have_modifiers(&self, name: &Token) -> bool {
+        !matches!(self.reader.lexer.sql.get(name.end), Some(b'.' | b','))
+            && Keyword::of(name.hash).is(SIZED_TYPE)
+    }
+
+    #[inline(always)]
+    pub(super) fn start_name(&mut self) {
+        if self.place != Place::AfterDot {
+            self.before_name = (self.place, self.after);
+        }
     }
 
     /// Whether even a reserved word is a name here.
@@ -23,13 +26,13 @@ impl Walk<'_, '_> {
     }
 
     pub(super) fn name(&mut self) {
-        if self.place != Place::AfterDot {
-            self.before_name = (self.place, self.after);
-        }
-        let is_char_type = self.reader.keyword() == Keyword::Char && !self.is_label();
+        self.start_name();
+        let is_reserved_type = self.reader.keyword().is(RESERVED)
+            && self.reader.keyword().is(SIZED_TYPE)
+            && !self.is_label();
         let name = self.reader.take();
-        if is_char_type {
-            self.reader.add(name, Keyword::Char.hash());
+        if is_reserved_type {
+            self.reader.add(name, name.keyword.hash());
         } else if self.reader.folding.is_some() && self.names_object(&name) {
             self.reader.add_object(name);
         } else {
@@ -46,7 +49,8 @@ impl Walk<'_, '_> {
         if !Keyword::of(name.hash).is(SIZED_TYPE) {
             return false;
         }
-        let is_declared = matches!(self.before_name, (Place::AfterValue, _) | (_, Keyword::As | Keyword::To));
+        let is_declared =
+            matches!(self.before_name, (Place::AfterValue, _) | (_, Keyword::As | Keyword::To));
         let is_never_call = name.keyword.is(NEVER_FUNCTION) && self.place != Place::AfterDot;
         self.reader.after_modifiers().is_some_and(|after| {
             is_declared

@@ -15,11 +15,18 @@ pub fn texts() -> impl Iterator<Item = (&'static str, &'static str)> {
     lines.map(|line| line.split_once("  =>  ").unwrap_or((line, line)))
 }
 
-pub fn cases() -> impl Iterator<Item = Value> {
+/// Every statement of both files.
+pub fn statements() -> Vec<String> {
+    let cases = Vec::from_iter(cases().filter(|case| case["kind"] != "split"));
+    let statements = cases.iter().flat_map(|case| strings(&case["sql"]));
+    statements.chain(texts().map(|(sql, _)| -> &str { sql })).map(String::from).collect()
+}
+
+fn cases() -> impl Iterator<Item = Value> {
     include_str!("data/cases.jsonl").lines().map(|line| serde_json::from_str(line).unwrap())
 }
 
-pub fn strings(value: &Value) -> Vec<&str> {
+fn strings(value: &Value) -> Vec<&str> {
     match value {
         Value::Array(values) => values.iter().flat_map(Value::as_str).collect(),
         value => vec![value.as_str().unwrap()],

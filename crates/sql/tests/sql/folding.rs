@@ -51,12 +51,12 @@ fn tables_and_schemas_fold_but_not_columns_functions_or_types() {
 }
 
 #[test]
-fn folding_changes_nothing_else() {
+fn folding_changes_nothing_else_though_it_leaves_the_fast_path() {
     let mut normalizer = Normalizer::new(folding(false, &["nothing_*"]));
-    for (sql, _) in crate::cases::texts() {
+    for sql in crate::cases::statements() {
         assert_eq!(
             normalizer.scan(sql.as_bytes(), Dialect::default()),
-            Some(crate::scan(sql)),
+            Some(crate::scan(&sql)),
             "{sql}"
         );
     }
