@@ -15,8 +15,9 @@ pub struct UpstreamOptions {
     #[arg(value_parser = PossibleValuesParser::new(TLS_MODES).try_map(|mode| mode.parse::<UpstreamTls>()))]
     pub upstream_tls: Option<UpstreamTls>,
     /// The PEM certificates that verify-ca and verify-full trust [default: the system's]
-    #[arg(long, value_name = "FILE")]
-    pub upstream_ca: Option<PathBuf>,
+    // Under the default mode it would be ignored, and the server would only seem verified.
+    #[arg(long, value_name = "FILE", requires = "upstream_tls")]
+    upstream_ca: Option<PathBuf>,
     /// Relay logins that the server accepts without a password (trust, peer), for anyone who can
     /// reach the proxy
     #[arg(long)]

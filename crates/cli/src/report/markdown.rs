@@ -12,7 +12,7 @@ pub fn render(selection: &Selection) -> String {
         "## Statements".to_owned(),
         format!("{}, in the {}.", selection.headline(), selection.period()),
     ];
-    if selection.totals.calls > 0 {
+    if selection.has_rows() {
         blocks.push(table(&selection.table()));
     }
     blocks.extend(selection.notes().into_iter().map(markdown));

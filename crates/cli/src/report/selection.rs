@@ -75,6 +75,9 @@ impl Selection {
 
     /// The traffic as a whole, in a line.
     pub fn headline(&self) -> String {
+        if self.totals.calls == 0 {
+            return "No statement went through the proxy".into();
+        }
         format!(
             "{} of {} took {}, with {}",
             counted(self.totals.calls, "call"),
@@ -88,10 +91,13 @@ impl Selection {
         &self.period
     }
 
+    pub fn has_rows(&self) -> bool {
+        self.matched > 0 || self.other.calls > 0
+    }
+
     /// What a reader must know to take the table rightly.
     pub fn notes(&self) -> Vec<&'static str> {
         let notes = [
-            (self.totals.calls == 0, "No statement went through the proxy in this time."),
             (self.matched == 0 && self.entries > 0, "No statement matches the filters."),
             (
                 self.statements.iter().any(|statement| statement.estimated),

@@ -15,7 +15,7 @@ pub fn lines(selection: &Selection, details: bool, width: usize) -> Lines {
         lines.push(Line::default());
         lines.extend(section);
     };
-    if selection.totals.calls > 0 {
+    if selection.has_rows() {
         section(selection.table().lines(width));
     }
     for note in selection.notes() {

@@ -44,13 +44,13 @@ impl Environment {
     pub fn hand_over_tls(&self, proxy: &mut ProxyConfig) -> Result<()> {
         let root = self.setting("sslrootcert", "PGSSLROOTCERT");
         let trusts_system = root.as_deref() == Some("system");
-        let ca = proxy.upstream_ca.clone().or(match root {
+        let ca = match root {
             Some(_) if trusts_system => None,
             Some(file) => Some(PathBuf::from(file)),
             None => env::home_dir()
                 .map(|home| home.join(".postgresql/root.crt"))
                 .filter(|file| file.exists()),
-        });
+        };
         let mode = (self.url.option("sslmode").or(self.url.option("ssl")))
             .or(variable("PGSSLMODE"))
             .or(self.setting("requiressl", "PGREQUIRESSL").filter(|required| required == "1"));

@@ -55,6 +55,12 @@ fn flags_do_not_mix_with_a_file() {
         .fails_with(&["--config", "--upstream-tls"]);
 }
 
+#[test]
+fn a_root_certificate_needs_a_mode_that_uses_it() {
+    outcome(pgtally_run(&["--upstream-ca", "root.pem"]).arg("true"))
+        .fails_with(&["--upstream-tls"]);
+}
+
 fn assert_serves_and_stops(log: impl Into<Stdio>) {
     let port = free_port();
     let mut proxy = start(&format!("127.0.0.1:{port}"), log, &["--log-level", "debug"]);
