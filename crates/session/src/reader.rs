@@ -15,7 +15,7 @@ use crate::names::{ByHash, Name};
 use crate::{Budgets, Lost, Settings};
 
 /// The caches start afresh at this size. Statements in use live on with their sessions.
-const CACHE_BYTES: usize = 1 << 20;
+const CACHE_BYTES: usize = 512 << 10;
 /// Roughly what a cached item takes besides its text.
 const ITEM_BYTES: usize = 160;
 

@@ -1,4 +1,4 @@
-const MAX_SPARE_BYTES: usize = 1 << 20;
+const MAX_SPARE_BYTES: usize = 512 << 10;
 
 /// Spare buffers, so that a busy connection allocates nothing and an idle one holds nothing.
 #[derive(Default)]

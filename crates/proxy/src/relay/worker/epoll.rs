@@ -10,10 +10,10 @@ use mio::{Events, Interest, Poll, Registry, Token};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
+use super::READ_BYTES;
 use super::leg::{Side, Wire};
 use super::table::{Connection, Table};
 
-const READ_BYTES: usize = 64 << 10;
 const BELL: Token = Token(usize::MAX);
 
 pub(super) struct Driver {

@@ -36,6 +36,9 @@ use super::transport::Detached;
 use crate::clock::Clock;
 use crate::config::{Config, Io};
 
+/// The most that is read from a side before it has been written to the other.
+const READ_BYTES: usize = 64 << 10;
+
 /// A connection whose login the server has accepted. Arrays hold the client, then the server.
 pub(super) struct Established {
     pub sockets: [Detached; 2],

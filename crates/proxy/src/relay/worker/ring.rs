@@ -11,9 +11,11 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use io_uring::types::{BufRingEntry, Fd};
 use io_uring::{IoUring, cqueue, opcode, squeue};
+use rustix::io::Errno;
 
-const BUFFER_BYTES: usize = 32 << 10;
-const BUFFERS: u16 = 256;
+/// What a server writes at a time. The kernel uses the buffers in turn, so all become resident.
+pub(super) const BUFFER_BYTES: usize = 8 << 10;
+const BUFFERS: u16 = 128;
 const BUFFER_GROUP: u16 = 0;
 const SUBMISSIONS: u32 = 1024;
 const COMPLETIONS: u32 = 4096;
@@ -39,7 +41,7 @@ pub(super) struct Sent {
     pub token: u64,
     pub bytes: Vec<u8>,
     /// How many of them the socket took.
-    pub result: io::Result<usize>,
+    pub result: Result<usize, Errno>,
 }
 
 impl Ring {
@@ -149,7 +151,7 @@ impl Ring {
     }
 
     /// Gives each other completion's token, with the bytes of a receive.
-    pub(super) fn complete(&mut self, mut handle: impl FnMut(u64, io::Result<&[u8]>)) {
+    pub(super) fn complete(&mut self, mut handle: impl FnMut(u64, Result<&[u8], Errno>)) {
         let mut completions = std::mem::take(&mut self.completions);
         for completion in completions.drain(..).filter(|completion| completion.user_data() < SEND) {
             let buffer = cqueue::buffer_select(completion.flags());
@@ -184,8 +186,8 @@ impl Ring {
     }
 }
 
-fn outcome(result: i32) -> io::Result<usize> {
-    usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result))
+fn outcome(result: i32) -> Result<usize, Errno> {
+    usize::try_from(result).map_err(|_| Errno::from_raw_os_error(-result))
 }
 
 fn leak_pages(bytes: usize) -> *mut u8 {

@@ -1,13 +1,18 @@
 //! Drives connections with io_uring: one system call sends and receives for all that are ready.
 //!
-//! Each receive is asked for anew, along with the send of the one before. So a stalled peer holds
-//! back at most two buffers, which is what one read holds back on epoll.
+//! Each receive is asked for anew, along with the send of the one before, so a stalled peer holds
+//! back no more than it does on epoll. The ring's buffers are few and small: when one comes back
+//! full, or none is left, a plain read takes the rest.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::fd::AsFd;
 
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, recv};
+
+use super::READ_BYTES;
 use super::leg::{Later, Side};
-use super::ring::{Ring, Sent};
+use super::ring::{BUFFER_BYTES, Ring, Sent};
 use super::table::{Connection, Table};
 
 const BELL: u64 = (1 << 63) - 1;
@@ -17,6 +22,7 @@ pub(super) struct Driver {
     table: Table<State>,
     /// The connections that may have something to submit.
     touched: Vec<usize>,
+    overflow: Box<[u8]>,
 }
 
 #[derive(Default)]
@@ -41,7 +47,9 @@ impl Driver {
         ring.poll(table.inbox.bell.as_fd(), libc::POLLIN, BELL);
         // A sandbox may allow a ring to be made but not entered.
         ring.turn(false)?;
-        Ok(Driver { ring, table, touched: Vec::new() })
+        // Two of the ring's buffers may be held besides: the one before, and the one asked for next.
+        let overflow = vec![0; READ_BYTES - 2 * BUFFER_BYTES].into();
+        Ok(Driver { ring, table, touched: Vec::new(), overflow })
     }
 
     pub(super) fn run(mut self) -> io::Result<()> {
@@ -68,7 +76,7 @@ impl Driver {
             let Token { key, side, .. } = token.into();
             let Connection { link, state, .. } = &mut *self.table.connections[key];
             let sent = result.unwrap_or_else(|cause| {
-                if cause.kind() != ErrorKind::WouldBlock {
+                if cause != Errno::AGAIN {
                     link.write_failed(side);
                 }
                 0
@@ -90,21 +98,29 @@ impl Driver {
                 return;
             }
             let Token { key, side, is_poll } = token.into();
-            let Connection { link, state, .. } = &mut *self.table.connections[key];
+            let Connection { sockets, link, state } = &mut *self.table.connections[key];
             self.touched.push(key);
             if is_poll {
                 (state.awaiting_room[side as usize], state.full[side as usize]) = (false, false);
                 return;
             }
             state.receiving[side as usize] = false;
+            if state.cancelled {
+                return;
+            }
             let desk = &mut self.table.desk;
-            match result.map_err(|cause| cause.raw_os_error()) {
-                _ if state.cancelled => {}
+            let mut deliver = |result: Result<&[u8], Errno>| match result {
                 Ok([]) => link.ended(side, desk, &mut Later),
                 Ok(bytes) => link.received(side, bytes, desk, &mut Later),
-                // Buffers come back within this turn, so asking again is enough.
-                Err(Some(libc::ENOBUFS | libc::EAGAIN | libc::EINTR)) => {}
+                Err(Errno::NOBUFS | Errno::AGAIN | Errno::INTR) => {}
                 Err(_) => link.read_failed(side, desk, &mut Later),
+            };
+            deliver(result);
+            let has_more = result
+                .map_or_else(|cause| cause == Errno::NOBUFS, |bytes| bytes.len() == BUFFER_BYTES);
+            if has_more && !state.full[side.other() as usize] {
+                let read = recv(&sockets[side as usize], &mut *self.overflow, RecvFlags::empty());
+                deliver(read.map(|(length, _)| &self.overflow[..length]));
             }
         });
         rang
