@@ -109,7 +109,7 @@ impl Selection {
 
     /// The statements, and then sums of all that has no row, so that the shares add up.
     pub fn table(&self) -> Table {
-        let mut labels: Vec<String> = self.statements.iter().map(|s| s.query.clone()).collect();
+        let mut labels: Vec<String> = self.statements.iter().map(|s| s.query.to_string()).collect();
         let mut sums: Vec<Sum> = self.statements.iter().map(|s| Sum::of([s])).collect();
         let hidden = (self.entries - self.statements.len()) as u64;
         if hidden > 0 {
