@@ -95,6 +95,19 @@ impl Rig {
     }
 }
 
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.postgres.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!(
+                "The server's log ends:\n{}",
+                lines[lines.len().saturating_sub(12)..].join("\n")
+            );
+        }
+    }
+}
+
 /// `items` has the ids 1 to 10. A second 1 in `deferred` fails at commit.
 const TABLES: &str = "
     CREATE TABLE items AS SELECT generate_series(1, 10) AS id;
