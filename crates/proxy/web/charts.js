@@ -4,6 +4,7 @@ import { html, svg } from "./dom.js";
 import { approximate, count, duration, moment } from "./format.js";
 
 /**
+ * @typedef {import("./api.js").Bucket} Bucket
  * @typedef {import("./api.js").Point} Point
  * @typedef {{name: string, tone: string, of: (point: Point) => number, format: (value: number) => string}} Measure
  */
@@ -46,7 +47,8 @@ export function historyChart(history, { name, tone, of, format }) {
     return svg("rect", { class: "step", x: from, width, height: 100 }, title);
   });
 
-  const label = `${name} over the last ${duration(span * 1000)}, at most ${format(peak)}`;
+  const period = points.length > 0 ? `since ${moment(points[0].time)}` : "no history yet";
+  const label = `${name}, ${period}, at most ${format(peak)}`;
   const box = { viewBox: "0 0 100 100", preserveAspectRatio: "none" };
   return html(
     "div",
@@ -55,7 +57,7 @@ export function historyChart(history, { name, tone, of, format }) {
     html(
       "p",
       { class: "scale" },
-      html("span", {}, span > 0 ? `last ${duration(Math.round(span) * 1000)}` : "no history yet"),
+      html("span", {}, period),
       html("span", {}, peak > 0 && `peak ${format(peak)}`),
     ),
   );
@@ -63,7 +65,7 @@ export function historyChart(history, { name, tone, of, format }) {
 
 /**
  * Calls by their duration on a logarithmic axis, with the percentiles marked.
- * @param {import("./api.js").Bucket[]} buckets ascending, not empty
+ * @param {Bucket[]} buckets ascending, not empty
  * @param {import("./api.js").Statement} statement
  */
 export function distributionChart(buckets, statement) {
@@ -71,18 +73,20 @@ export function distributionChart(buckets, statement) {
   const low = Math.floor(Math.log10(shortest) - 0.05);
   const high = Math.ceil(Math.log10(buckets[buckets.length - 1].to_ms) + 0.05);
   const position = (/** @type {number} */ ms) => (100 * (Math.log10(Math.max(ms, shortest)) - low)) / (high - low);
-  const peak = Math.max(...buckets.map(({ calls }) => calls));
+  const widthOf = (/** @type {Bucket} */ bucket) => position(bucket.to_ms) - position(bucket.from_ms);
+  // Buckets differ in width, so it is a bar's area that stands for its calls.
+  const peak = Math.max(...buckets.map((bucket) => bucket.calls / widthOf(bucket)));
   const about = statement.estimated ? "~" : "";
   const [top, base] = [22, 118];
 
   const bars = buckets
     .filter(({ calls }) => calls > 0)
-    .map(({ from_ms, to_ms, calls }) => {
+    .map((bucket) => {
+      const { from_ms, to_ms, calls } = bucket;
       // One slow call among a million is what the reader looks for, so no bar vanishes.
-      const height = Math.max(2, ((base - top) * calls) / peak);
-      const width = 0.85 * (position(to_ms) - position(from_ms));
+      const height = Math.max(2, ((base - top) * calls) / widthOf(bucket) / peak);
       const title = svg("title", {}, `${duration(from_ms)} to ${duration(to_ms)}: ${about}${count(calls)}`);
-      return svg("rect", { class: "bar", x: `${position(from_ms)}%`, width: `${width}%`, y: base - height, height }, title);
+      return svg("rect", { class: "bar", x: `${position(from_ms)}%`, width: `${widthOf(bucket)}%`, y: base - height, height }, title);
     });
 
   const ticks = Array.from({ length: high - low + 1 }, (_, index) => {

@@ -3,7 +3,7 @@
 import { keyOf, keyText } from "./api.js";
 import { MEASURES, distributionChart, historyChart, shareBar } from "./charts.js";
 import { html } from "./dom.js";
-import { findingBadge, findingsOf } from "./findings.js";
+import { findingBadge, findingSummary, findingsOf } from "./findings.js";
 import { approximate, counted, duration, exact, moment, percent, size } from "./format.js";
 import { sqlBlock, sqlLine } from "./sql.js";
 import { sqlstateName } from "./sqlstate.js";
@@ -53,11 +53,11 @@ export function detailPanel({ detail, findings, status }, view) {
 
 /** @param {import("./api.js").Finding} finding */
 function advice(finding) {
-  const { kind, summary, parent_fingerprint: fingerprint, parent_query: query } = finding;
+  const { kind, parent_fingerprint: fingerprint, parent_query: query } = finding;
   return html(
     "div",
     { class: "advice", "data-key": `${kind} ${fingerprint}` },
-    html("p", {}, findingBadge(finding), " ", summary),
+    html("p", {}, findingBadge(finding), " ", findingSummary(finding)),
     fingerprint && query && html("a", { href: link({ ...keyOf(finding), fingerprint }) }, "Follows", sqlLine(query)),
   );
 }
@@ -120,7 +120,7 @@ function callers({ callers, estimate }) {
   const whole = callers.reduce((sum, { total_ms }) => sum + total_ms, 0);
   const rows = callers.map(({ application, tags, calls, total_ms }) => {
     const labels = Object.entries(tags).map(([key, value]) => html("span", { class: "tag" }, `${key}=${value}`));
-    const name = [html("span", { class: !application && "none" }, application || "No application_name"), ...labels];
+    const name = [html("span", { class: application ? "application" : "application none" }, application || "No application_name"), ...labels];
     const figures = `${about}${counted(calls, "call")}, ${about}${duration(total_ms)}`;
     return breakdownRow(JSON.stringify([application, tags]), name, figures, total_ms, whole);
   });

@@ -44,6 +44,16 @@ export function findingBadge({ kind }) {
   return html("span", { class: `badge ${kind}` }, NAMES[kind] ?? kind);
 }
 
+/**
+ * The sentence, with the SQL that it quotes between backticks set as code.
+ * @param {Finding} finding
+ */
+export function findingSummary({ summary, query, parent_query }) {
+  // A backtick of the statement's own cannot be told from a quote.
+  if (`${query}${parent_query}`.includes("`")) return summary;
+  return summary.split("`").map((piece, index) => (index % 2 === 1 ? html("code", { class: "quote" }, piece) : piece));
+}
+
 /** @param {Finding} finding */
 function item(finding) {
   return html(
@@ -51,6 +61,6 @@ function item(finding) {
     { class: "finding", "data-key": `${finding.kind} ${keyText(finding)} ${finding.parent_fingerprint}`, "data-opens": "" },
     findingBadge(finding),
     html("a", { href: link(keyOf(finding)) }, sqlLine(finding.query)),
-    html("p", {}, finding.summary),
+    html("p", {}, findingSummary(finding)),
   );
 }

@@ -75,7 +75,7 @@ test("the panel shows distribution, history and callers, also from a link", asyn
   await rows(page, SLOW).locator("td").nth(2).click();
   await panel.waitFor();
   await page.reload();
-  await panel.getByRole("img", { name: /^Calls per second over the last/ }).waitFor();
+  await panel.getByRole("img", { name: /^Calls per second, since/ }).waitFor();
   const bars = await panel.locator(".distribution .bar title").allTextContents();
   assert.equal(bars.reduce((sum, title) => sum + Number(title.split(": ")[1]), 0), 3);
   assert.match(await panel.getByRole("region", { name: "Callers" }).textContent(), /shopcontroller=orders3 calls/);
