@@ -38,7 +38,7 @@ impl Store {
         }
     }
 
-    pub fn write(&mut self, path: &Path, snapshot: &Snapshot) -> io::Result<()> {
+    pub fn write(&mut self, path: &Path, snapshot_json: &str) -> io::Result<()> {
         if self.own.as_deref() != Some(path) && path.try_exists()? {
             set_aside(path, "it was not loaded at the start")?;
         }
@@ -46,7 +46,7 @@ impl Store {
             .prefix(&staged_prefix(path))
             .suffix(STAGED_SUFFIX)
             .tempfile_in(folder_of(path))?;
-        staged.write_all(snapshot.to_json().as_bytes())?;
+        staged.write_all(snapshot_json.as_bytes())?;
         staged.as_file().sync_all()?;
         staged.persist(path)?;
         self.own = Some(path.to_owned());

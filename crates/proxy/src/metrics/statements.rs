@@ -43,7 +43,7 @@ pub(super) fn families(series: &Series) -> Vec<MetricFamily> {
         counter("pgtally_statement_errors_total", "Failed calls by SQLSTATE.", errors),
         histogram(
             "pgtally_statement_duration_seconds",
-            "Time from a request's arrival to its completion. Under sampling, the buckets are estimates.",
+            "Time from a request's arrival to its completion.",
             &DURATION_BUCKETS,
             durations,
         ),

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use pgtally_stats::{Registry, Settings, Snapshot};
-use tokio::sync::{Mutex, Semaphore, watch};
+use tokio::sync::{Mutex, watch};
 use tracing::info;
 
 use super::error::{Fault, ServiceError};
-use super::{blocking, systemd};
+use super::lane::Lane;
+use super::systemd;
 use crate::clock::Clock;
 use crate::config::{Config, ListenAddress, read_secret};
 use crate::listener::{Bound, Listener};
@@ -30,9 +31,9 @@ pub(crate) struct Control {
     /// Held for the whole of a reload, so that reloads take turns.
     pub(super) listeners: Mutex<Listeners>,
     ready: AtomicBool,
-    readers: Arc<Semaphore>,
+    reader: Lane,
     /// Scrapes do not queue behind readers of the API.
-    scraper: Arc<Semaphore>,
+    scraper: Lane,
 }
 
 /// The settings in effect, with the secrets that they name.
@@ -50,9 +51,6 @@ pub(super) struct Listeners {
     pub inherited: Vec<TcpListener>,
 }
 
-/// Each holds a copy of the statistics while it works.
-const MAX_READERS: usize = 2;
-
 impl Control {
     pub fn active(&self) -> Arc<Active> {
         Arc::clone(&self.active.borrow())
@@ -62,12 +60,13 @@ impl Control {
         self.ready.load(Ordering::Relaxed)
     }
 
-    /// Runs `work` on the registry and the time, off the runtime's threads and only a few at once.
+    /// Runs `work` on the registry and the time, off the runtime's threads and one at a time.
     pub async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Registry, u64) -> T + Send + 'static,
     ) -> T {
-        self.in_turn(&self.readers, work).await
+        let (registry, clock) = (Arc::clone(&self.registry), self.clock);
+        self.reader.run(move || work(&registry, clock.now())).await
     }
 
     /// Like [`Control::read`], in a queue of its own.
@@ -75,7 +74,8 @@ impl Control {
         &self,
         work: impl FnOnce(&Registry) -> T + Send + 'static,
     ) -> T {
-        self.in_turn(&self.scraper, |registry, _| work(registry)).await
+        let registry = Arc::clone(&self.registry);
+        self.scraper.run(move || work(&registry)).await
     }
 
     pub async fn reset(&self) {
@@ -103,6 +103,8 @@ impl Control {
             registry.restore(snapshot);
         }
         let control = Arc::new(Control {
+            reader: Lane::start("reader")?,
+            scraper: Lane::start("scraper")?,
             relay: Relay::start(config, Arc::clone(&registry), clock, inherited)?,
             registry,
             clock,
@@ -113,8 +115,6 @@ impl Control {
             active: watch::Sender::new(Arc::new(active)),
             listeners: Mutex::default(),
             ready: AtomicBool::new(true),
-            readers: Arc::new(Semaphore::new(MAX_READERS)),
-            scraper: Arc::new(Semaphore::new(1)),
         });
 
         let mut guard = control.listeners.try_lock().expect("nothing else runs yet");
@@ -151,20 +151,6 @@ impl Control {
     pub(super) fn serve_console(self: &Arc<Self>, bound: Bound) -> Listener {
         info!(kind = "console", name = "console", address = %bound.address(), "listening");
         console::serve(bound, Arc::clone(self))
-    }
-
-    async fn in_turn<T: Send + 'static>(
-        &self,
-        queue: &Arc<Semaphore>,
-        work: impl FnOnce(&Registry, u64) -> T + Send + 'static,
-    ) -> T {
-        let turn = Arc::clone(queue).acquire_owned().await;
-        let (registry, clock) = (Arc::clone(&self.registry), self.clock);
-        blocking(move || {
-            let _turn = turn;
-            work(&registry, clock.now())
-        })
-        .await
     }
 }
 

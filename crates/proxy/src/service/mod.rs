@@ -4,6 +4,7 @@ mod control;
 mod daemon;
 mod descriptors;
 mod error;
+mod lane;
 mod reload;
 mod systemd;
 mod upkeep;

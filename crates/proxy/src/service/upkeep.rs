@@ -49,12 +49,10 @@ impl Upkeep {
         maintaining.store(false, Ordering::Relaxed);
         control.registry.wake();
         drop(stop_saving);
-        let mut store = saver.await.unwrap_or_default();
-        blocking(move || {
-            let _already_reported = maintainer.join();
-            Ok(save(&control, &mut store)?)
-        })
-        .await
+        let store = saver.await.unwrap_or_default();
+        let (_, saved) = save(&control, store).await;
+        let _already_reported = blocking(move || maintainer.join()).await;
+        Ok(saved?)
     }
 }
 
@@ -72,24 +70,25 @@ async fn save_at_intervals(
             _ = reloads.changed() => continue,
             () = sleep_until(due) => {}
         }
-        let control = Arc::clone(&control);
-        store = blocking(move || {
-            let outcome = save(&control, &mut store);
-            // Only a change is logged, so that a full disk does not fill the log too.
-            match (control.last_save_succeeded.swap(outcome.is_ok(), Ordering::Relaxed), outcome) {
-                (true, Err(error)) => error!(%error, "saving fails"),
-                (false, Ok(())) => info!("saving no longer fails"),
-                _ => {}
-            }
-            store
-        })
-        .await;
+        let outcome;
+        (store, outcome) = save(&control, store).await;
+        // Only a change is logged, so that a full disk does not fill the log too.
+        match (control.last_save_succeeded.swap(outcome.is_ok(), Ordering::Relaxed), outcome) {
+            (true, Err(error)) => error!(%error, "saving fails"),
+            (false, Ok(())) => info!("saving no longer fails"),
+            _ => {}
+        }
         last_save = Instant::now();
     }
 }
 
-fn save(control: &Control, store: &mut Store) -> Result<(), Fault> {
-    let Some(path) = control.active().config.stats.save.clone() else { return Ok(()) };
-    let snapshot = control.registry.snapshot(control.clock.now());
-    store.write(&path, &snapshot).map_err(|cause| Fault::Save { path, cause })
+/// The writing has a thread of its own, so that a slow disk holds up no reader.
+async fn save(control: &Control, mut store: Store) -> (Store, Result<(), Fault>) {
+    let Some(path) = control.active().config.stats.save.clone() else { return (store, Ok(())) };
+    let json = control.read(|registry, now| registry.snapshot(now).to_json()).await;
+    blocking(move || {
+        let outcome = store.write(&path, &json).map_err(|cause| Fault::Save { path, cause });
+        (store, outcome)
+    })
+    .await
 }
