@@ -3,7 +3,9 @@
 use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 
-use pgtally_testkit::{Postgres, Process, Proxy, Script, Signal, eventually, run};
+use pgtally_testkit::{
+    Postgres, Process, Proxy, Script, Signal, Startup, Value, eventually, eventually_some, run,
+};
 
 use crate::{BINARY, POSTGRES, config, console_psql, number, secret_file, start, with_console};
 
@@ -15,9 +17,12 @@ fn reload_metric(proxy: &Proxy) -> f64 {
     proxy.metric("pgtally_config_last_reload_successful", &[]).unwrap()
 }
 
-fn last_address(proxy: &Proxy, kind: &str) -> String {
-    let line = proxy.events("listening").into_iter().rfind(|line| line["kind"] == kind);
-    line.unwrap()["address"].as_str().unwrap().to_owned()
+/// The address of the listener on `host`, which a reload has added.
+fn address_on(proxy: &Proxy, host: &str) -> String {
+    let on_host = |line: &Value| {
+        line["address"].as_str().filter(|at| at.starts_with(host)).map(str::to_owned)
+    };
+    eventually_some("the listener is logged", || proxy.events("listening").iter().find_map(on_host))
 }
 
 #[test]
@@ -109,9 +114,9 @@ fn listeners_come_move_and_go_while_their_connections_stay() {
     let extra = extra_proxy(&POSTGRES.address()).replace("127.0.0.1:0", "127.0.0.71:0");
     let grown = with_console(config(), &password).set("console", "listen = '127.0.0.72:0'");
     proxy.reload(grown.append(&extra)).success();
-    let (extra, console) = (last_address(&proxy, "proxy"), last_address(&proxy, "console"));
+    let (extra, console) = (address_on(&proxy, "127.0.0.71"), address_on(&proxy, "127.0.0.72"));
     let mut client = Script::open_tcp(&extra);
-    client.login(&pgtally_testkit::Startup::new()).ok();
+    client.login(&Startup::new()).ok();
 
     proxy.write_config(config().set("http", "listen = '127.0.0.73:0'"));
     let port = console.rsplit_once(':').unwrap().1.parse().unwrap();
@@ -119,7 +124,7 @@ fn listeners_come_move_and_go_while_their_connections_stay() {
     assert!(TcpStream::connect(console).is_err());
     eventually("the removed proxy stops listening", || TcpStream::connect(&extra).is_err());
     assert_eq!(client.query("SELECT 1").value(), "1");
-    let moved = ureq::get(format!("http://{}/api/v1/statements", last_address(&proxy, "http")));
+    let moved = ureq::get(format!("http://{}/api/v1/statements", address_on(&proxy, "127.0.0.73")));
     let answer =
         moved.config().proxy(None).build().call().unwrap().body_mut().read_to_string().unwrap();
     assert!(answer.contains(r#""upstream":"extra""#), "{answer}");

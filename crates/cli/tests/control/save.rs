@@ -100,5 +100,6 @@ fn a_failing_save_is_reported_once_and_stops_no_traffic() {
 
     fs::remove_dir(&file).unwrap();
     eventually("the save succeeds", || succeeds() && saved_calls(&file) == Some(1));
+    eventually("that is logged", || !proxy.events("saving no longer fails").is_empty());
     assert_eq!(proxy.events("saving fails").len(), 1);
 }

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 
-use pgtally_testkit::{PATIENCE, Process, Proxy, Script, Signal, Startup};
+use pgtally_testkit::{PATIENCE, Process, Proxy, Script, Signal, Startup, eventually};
 use tempfile::TempDir;
 
 use crate::{BINARY, config, secret_file, with_console};
@@ -89,7 +89,7 @@ fn the_descriptor_limit_is_raised_and_a_low_one_is_warned_of() {
     assert_eq!(proxy.metric("process_max_fds", &[]), Some(1000.0));
     assert!(!proxy.log().contains("descriptor limit"));
     proxy.reload(config().proxy("max_connections = 400")).success();
-    assert!(proxy.log().contains("descriptor limit is too low"));
+    eventually("the reload warns", || proxy.log().contains("descriptor limit is too low"));
 
     let proxy = Proxy::try_start(after("ulimit -n 1000"), config()).unwrap();
     assert!(proxy.log().contains("descriptor limit is too low"));
