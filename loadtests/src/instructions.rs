@@ -58,7 +58,7 @@ pub fn run(rig: &Rig, targets: &mut Targets) -> Result<String> {
             [name.to_owned()].into_iter().chain(counts.into_iter().chain([cycles]).map(figure)),
         );
         let mut estimate = |what: &str, extra: f64| {
-            let what = format!("estimated throughput, {what}");
+            let what = format!("throughput: {what}");
             targets.add_estimate(
                 &format!("{NAME}: {name}"),
                 &what,

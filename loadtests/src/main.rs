@@ -32,7 +32,7 @@ use crate::report::Report;
 
 /// Runs pgtally's benchmarks, or with a command its memory checks or its fault run.
 #[derive(Parser)]
-#[command(bin_name = "cargo xtask bench", args_conflicts_with_subcommands = true)]
+#[command(bin_name = "cargo xtask bench")]
 struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,

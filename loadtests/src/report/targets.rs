@@ -34,13 +34,25 @@ impl Targets {
                 ratio: ratio.map(|ratio| ratio.median),
                 interval: ratio.and_then(|ratio| ratio.interval),
                 bound: comparison.bound,
+                caveat: if ratio.is_some_and(|ratio| ratio.interval.is_none()) {
+                    ", on too few rounds"
+                } else {
+                    ""
+                },
             });
         }
     }
 
     pub fn add_estimate(&mut self, case: &str, what: &str, ratio: f64, bound: Bound) {
         let (case, what) = (case.to_owned(), what.to_owned());
-        self.rows.push(Row { case, what, ratio: Some(ratio), interval: None, bound: Some(bound) });
+        self.rows.push(Row {
+            case,
+            what,
+            ratio: Some(ratio),
+            interval: None,
+            bound: Some(bound),
+            caveat: ", by estimate",
+        });
     }
 }
 
@@ -83,6 +95,8 @@ struct Row {
     ratio: Option<f64>,
     interval: Option<[f64; 2]>,
     bound: Option<Bound>,
+    /// Follows the verdict.
+    caveat: &'static str,
 }
 
 impl Row {
@@ -95,7 +109,7 @@ impl Row {
         };
         let verdict = if met { "met" } else { "**missed**" };
         let undecided = self.interval.is_some_and(|[low, high]| (low..=high).contains(&limit));
-        let caveat = if undecided { ", within noise" } else { "" };
+        let caveat = if undecided { ", within noise" } else { self.caveat };
         Some(format!("{verdict} by {:.1}%{caveat}", (ratio / limit - 1.0).abs() * 100.0))
     }
 }
@@ -106,7 +120,9 @@ mod tests {
 
     fn verdict(ratio: f64, interval: [f64; 2], bound: Bound) -> String {
         let (ratio, interval, bound) = (Some(ratio), Some(interval), Some(bound));
-        Row { case: String::new(), what: String::new(), ratio, interval, bound }.verdict().unwrap()
+        Row { case: String::new(), what: String::new(), ratio, interval, bound, caveat: "" }
+            .verdict()
+            .unwrap()
     }
 
     #[test]
