@@ -1,6 +1,7 @@
 //! A snapshot's figures as people read them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use pgtally_sql::Fingerprint;
 use serde::{Deserialize, Serialize};
@@ -21,7 +22,8 @@ pub struct Statement {
     pub database: String,
     pub user: String,
     pub fingerprint: Fingerprint,
-    pub query: String,
+    /// Shared with the entry, since text is most of a listing's size.
+    pub query: Arc<str>,
     /// Failed ones included.
     pub calls: u64,
     /// The calls that were recorded in detail.
@@ -98,7 +100,7 @@ impl Statement {
             database: scope.database.to_string(),
             user: scope.user.to_string(),
             fingerprint,
-            query: record.text.to_string(),
+            query: Arc::clone(&record.text),
             calls: counters.calls,
             recorded: counters.recorded,
             shared_time_calls: counters.shared_time_calls,
