@@ -2,12 +2,20 @@
 
 use super::{Class, Token, is_operator};
 use crate::hash;
-use crate::keyword::Keyword;
+use crate::keyword::{Keyword, SIZED_TYPE};
 
 const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 const HIGH_BITS: u64 = 0x80 * EACH_BYTE;
 /// Longer strings are left to `memchr`.
 const SHORT_STRING_CHUNKS: usize = 6;
+
+/// How far `hash_names` has come.
+pub(crate) struct Run {
+    pub(crate) end: usize,
+    pub(crate) hash: u64,
+    pub(crate) last: Class,
+    pub(crate) has_comma: bool,
+}
 
 /// Gives `visit` the next token from `start` on, if it has a simple form and no comment comes first.
 ///
@@ -81,42 +89,43 @@ pub(crate) fn common_token<R>(
     }
 }
 
-/// Adds the items from `at` on that are a name or a qualified one, each with its comma, as the
-/// walk would. Gives the place after the last comma, and the hash. ORMs write long lists of these.
+/// Hashes on through names joined by dots and commas, as the walk would: ORMs write long runs of
+/// them. `run` starts just after a dot or a comma. At most one name is read in vain.
 #[inline(never)]
-pub(crate) fn hash_column_list(sql: &[u8], at: usize, mut state: u64) -> (usize, u64) {
-    let mut after_comma = (at, state);
-    let mut at = at + usize::from(sql.get(at) == Some(&b' '));
-    let mut starts_item = true;
+pub(crate) fn hash_names(sql: &[u8], run: &mut Run) {
+    let (mut at, mut state, mut starts_item) = (run.end, run.hash, run.last == Class::Comma);
     loop {
+        if sql.get(at) == Some(&b' ') {
+            at += 1;
+        }
         let (end, name) = match sql.get(at) {
             Some(b'"') => match hash_until(sql, at + 1, quoted_bytes) {
                 (end, name) if sql.get(end) == Some(&b'"') => (end + 1, name),
-                _ => return after_comma,
+                _ => return,
             },
             Some(b'a'..=b'z' | b'A'..=b'Z' | b'_') => match hash_until(sql, at, word_bytes) {
-                (_, name) if starts_item && Keyword::of(name) != Keyword::Other => {
-                    return after_comma;
-                }
+                (_, name) if starts_item && Keyword::of(name) != Keyword::Other => return,
                 found => found,
             },
-            _ => return after_comma,
+            _ => return,
         };
+        state = hash::mix(state, name);
         match sql.get(end) {
-            Some(b'.') => {
-                state = hash::mix(hash::mix(state, name), hash::symbol(b'.'));
-                (at, starts_item) = (end + 1, false);
+            Some(b'.') if !sql.get(end + 1).is_some_and(u8::is_ascii_digit) => {
+                (state, starts_item) = (hash::mix(state, hash::symbol(b'.')), false);
+                (run.end, run.hash, run.last) = (end + 1, state, Class::Dot);
             }
             Some(b',') => {
-                state = hash::mix(hash::mix(state, name), hash::symbol(b','));
-                (at, starts_item) = (end + 1, true);
-                after_comma = (at, state);
-                if sql.get(at) == Some(&b' ') {
-                    at += 1;
-                }
+                (state, starts_item) = (hash::mix(state, hash::symbol(b',')), true);
+                *run = Run { end: end + 1, hash: state, last: Class::Comma, has_comma: true };
             }
-            _ => return after_comma,
+            Some(b' ' | b')') if !Keyword::of(name).is(SIZED_TYPE) => {
+                (run.end, run.hash, run.last) = (end, state, Class::Word);
+                return;
+            }
+            _ => return,
         }
+        at = end + 1;
     }
 }
 

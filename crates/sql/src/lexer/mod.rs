@@ -7,7 +7,7 @@ mod word;
 
 use std::ops::Range;
 
-pub(crate) use common::{common_token, hash_column_list};
+pub(crate) use common::{Run, common_token, hash_names};
 pub(crate) use trivia::comments;
 
 use crate::keyword::Keyword;

@@ -5,13 +5,14 @@ mod bracket;
 mod clause;
 mod command;
 mod name;
+mod plain;
 mod setting;
 
 pub(crate) use bracket::{Frame, MAX_DEPTH};
 
 use self::bracket::{Bracket, Clause};
 use crate::keyword::{INFIX, Keyword};
-use crate::lexer::{Class, Token, common_token, hash_column_list};
+use crate::lexer::{Class, Token};
 use crate::list::{Lists, MAX_COLUMNS};
 use crate::reader::Reader;
 use crate::text::GAP;
@@ -134,65 +135,6 @@ impl<'a, 't> Walk<'a, 't> {
         }
     }
 
-    /// The inner loop. It is small, so that its place and its hash stay in registers.
-    #[inline(never)]
-    fn hash_plain_tokens(&mut self, mut at: usize, mut state: u64) {
-        let sql = self.reader.lexer.sql;
-        loop {
-            let was_plain = common_token(
-                sql,
-                at,
-                #[inline(always)]
-                |token| {
-                    let hash = self.plain_token(&token, false);
-                    match hash {
-                        Some(hash) if token.class == Class::Comma => {
-                            (at, state) = hash_column_list(sql, token.end, hash::mix(state, hash))
-                        }
-                        Some(hash) => (at, state) = (token.end, hash::mix(state, hash)),
-                        None => self.reader.lexer.token = token,
-                    }
-                    hash.is_some()
-                },
-            );
-            if was_plain != Some(true) {
-                self.reader.hash = state;
-                if was_plain.is_none() {
-                    self.reader.lexer.advance_to_uncommon(at);
-                }
-                return;
-            }
-        }
-    }
-
-    /// Takes note of `token` and gives its hash, if that needs no look at what follows.
-    #[inline(always)]
-    fn plain_token(&mut self, token: &Token, names_fold: bool) -> Option<u64> {
-        let place = match token.class {
-            Class::Word if token.keyword == Keyword::Other || self.place == Place::AfterDot => {
-                if names_fold || self.may_have_modifiers(token) {
-                    return None;
-                }
-                self.start_name();
-                Place::AfterValue
-            }
-            Class::Word => return self.plain_reserved_word(token.keyword),
-            Class::Dot => Place::AfterDot,
-            Class::Comma => {
-                self.next_item();
-                Place::Item
-            }
-            Class::Operator if self.frame.bracket != Bracket::Options => Place::Operand,
-            Class::String | Class::Parameter if !self.frame.is_written => Place::AfterValue,
-            Class::Number if !self.frame.is_written && self.place != Place::Item => {
-                Place::AfterValue
-            }
-            _ => return None,
-        };
-        self.moved(place);
-        Some(token.hash)
-    }
-
     /// Reads what starts with a token that is not plain.
     #[inline(never)]
     fn token(&mut self, class: Class, keyword: Keyword) {
@@ -241,14 +183,6 @@ impl<'a, 't> Walk<'a, 't> {
             self.reader.drop_casts();
         }
         self.moved(Place::AfterValue);
-    }
-
-    #[inline(always)]
-    fn next_item(&mut self) {
-        self.before_name = (Place::Item, Keyword::Other);
-        if self.frame.clause == Clause::TableDetail {
-            self.frame.clause = Clause::Tables;
-        }
     }
 
     /// Keeps the current token, which leaves room for `place`.

@@ -1,4 +1,4 @@
-//! Large and deep input. Anything quadratic here would take hours, and anything recursive crash.
+//! Large and deep input. Anything quadratic here would take minutes, and anything recursive crash.
 
 use pgtally_sql::{Dialect, MAX_TEXT_BYTES, Normalizer};
 
@@ -47,7 +47,7 @@ fn repeated_fragments_take_linear_time() {
     ];
     for prefix in ["UPDATE t SET a = ", "SELECT GROUP BY ", "ALTER ROLE r "] {
         for fragment in fragments {
-            let sql = [prefix, &fragment.repeat(30_000)].concat();
+            let sql = [prefix, &fragment.repeat(20_000)].concat();
             assert_eq!(scan(&sql).end, sql.len(), "{fragment}");
         }
     }

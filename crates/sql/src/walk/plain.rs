@@ -1,0 +1,92 @@
+//! The fast path: tokens that count as they are, whatever follows them.
+
+use super::bracket::{Bracket, Clause};
+use super::{Place, Walk};
+use crate::hash;
+use crate::keyword::Keyword;
+use crate::lexer::{Class, Run, Token, common_token, hash_names};
+
+impl Walk<'_, '_> {
+    /// The inner loop. It is small, so that its place and its hash stay in registers.
+    #[inline(never)]
+    pub(super) fn hash_plain_tokens(&mut self, mut at: usize, mut state: u64) {
+        let sql = self.reader.lexer.sql;
+        loop {
+            let was_plain = common_token(
+                sql,
+                at,
+                #[inline(always)]
+                |token| {
+                    let hash = self.plain_token(&token, false);
+                    match hash {
+                        Some(hash) if matches!(token.class, Class::Comma | Class::Dot) => {
+                            (at, state) = self.names_after(&token, hash::mix(state, hash))
+                        }
+                        Some(hash) => (at, state) = (token.end, hash::mix(state, hash)),
+                        None => self.reader.lexer.token = token,
+                    }
+                    hash.is_some()
+                },
+            );
+            if was_plain != Some(true) {
+                self.reader.hash = state;
+                if was_plain.is_none() {
+                    self.reader.lexer.advance_to_uncommon(at);
+                }
+                return;
+            }
+        }
+    }
+
+    /// Takes the run of names after a dot or a comma, and gives its end and the hash there.
+    #[inline(always)]
+    fn names_after(&mut self, separator: &Token, hash: u64) -> (usize, u64) {
+        let mut run = Run { end: separator.end, hash, last: separator.class, has_comma: false };
+        hash_names(self.reader.lexer.sql, &mut run);
+        if run.has_comma {
+            self.next_item();
+        }
+        self.place = match run.last {
+            Class::Comma => Place::Item,
+            Class::Dot => Place::AfterDot,
+            _ => Place::AfterValue,
+        };
+        (run.end, run.hash)
+    }
+
+    /// Takes note of `token` and gives its hash, if that needs no look at what follows.
+    #[inline(always)]
+    pub(super) fn plain_token(&mut self, token: &Token, names_fold: bool) -> Option<u64> {
+        let place = match token.class {
+            Class::Word if token.keyword == Keyword::Other || self.place == Place::AfterDot => {
+                if names_fold || self.may_have_modifiers(token) {
+                    return None;
+                }
+                self.start_name();
+                Place::AfterValue
+            }
+            Class::Word => return self.plain_reserved_word(token.keyword),
+            Class::Dot => Place::AfterDot,
+            Class::Comma => {
+                self.next_item();
+                Place::Item
+            }
+            Class::Operator if self.frame.bracket != Bracket::Options => Place::Operand,
+            Class::String | Class::Parameter if !self.frame.is_written => Place::AfterValue,
+            Class::Number if !self.frame.is_written && self.place != Place::Item => {
+                Place::AfterValue
+            }
+            _ => return None,
+        };
+        self.moved(place);
+        Some(token.hash)
+    }
+
+    #[inline(always)]
+    fn next_item(&mut self) {
+        self.before_name = (Place::Item, Keyword::Other);
+        if self.frame.clause == Clause::TableDetail {
+            self.frame.clause = Clause::Tables;
+        }
+    }
+}
