@@ -1,0 +1,67 @@
+//! Real Django and SQLAlchemy code through the proxy: new data must make no new entries.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use pgtally_testkit::{Config, Postgres, Proxy, run, tools};
+
+/// Enough for each statement to be seen with one row and with several, which ORMs write differently.
+const ROUNDS: &str = "12";
+
+#[test]
+fn django_with_psycopg() {
+    entries_stop_growing("django_shop.py", "psycopg");
+}
+
+#[test]
+fn django_with_server_side_binding() {
+    entries_stop_growing("django_shop.py", "psycopg-bound");
+}
+
+#[test]
+fn django_with_psycopg2() {
+    entries_stop_growing("django_shop.py", "psycopg2");
+}
+
+#[test]
+fn sqlalchemy_with_psycopg() {
+    entries_stop_growing("sqlalchemy_shop.py", "psycopg");
+}
+
+#[test]
+fn sqlalchemy_with_psycopg2() {
+    entries_stop_growing("sqlalchemy_shop.py", "psycopg2");
+}
+
+#[test]
+fn sqlalchemy_with_asyncpg() {
+    entries_stop_growing("sqlalchemy_shop.py", "asyncpg");
+}
+
+fn entries_stop_growing(script: &str, driver: &str) {
+    let postgres = Postgres::start();
+    let proxy = Proxy::start(env!("CARGO_BIN_EXE_pgtally"), Config::new(postgres.address()));
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/orm").join(script);
+    let entries_after = |seed: &str| -> BTreeMap<String, String> {
+        run(postgres.aim(tools::python().arg(&script).args([driver, seed, ROUNDS]), proxy.port()));
+        let entries = proxy.statements().into_iter();
+        entries
+            .map(|entry| (entry["fingerprint"].to_string(), entry["query"].to_string()))
+            .collect()
+    };
+
+    let (before, after) = (entries_after("1"), entries_after("2"));
+
+    let new =
+        Vec::from_iter(after.iter().filter(|(fingerprint, _)| !before.contains_key(*fingerprint)));
+    assert!(new.is_empty(), "other data made new entries: {new:#?}");
+    assert!(after.len() < 45, "too many entries: {after:#?}");
+    for expected in ["INSERT INTO", "ON CONFLICT", "IN ($1", "ROLLBACK TO SAVEPOINT $1"] {
+        assert!(
+            after.values().any(|query| query.contains(expected)),
+            "no {expected} in {after:#?}"
+        );
+    }
+    assert!(!after.values().any(|query| query.contains("zq-")), "a value survived: {after:#?}");
+    proxy.assert_all_observed();
+}
