@@ -65,7 +65,8 @@ fn the_example_file_has_every_key_with_its_default() {
     };
     assert_eq!(load(&example), defaults());
     assert_eq!(load(&uncommented(false)), defaults());
-    assert!(load(&uncommented(true)).settings().iter().all(|setting| !setting.value.is_empty()));
+    let everything = uncommented(true).replace("\"prefer\"", "\"verify-full\"");
+    assert!(load(&everything).settings().iter().all(|setting| !setting.value.is_empty()));
     assert_eq!(
         uncommented(true).lines().filter(|line| line.contains(" = ")).count(),
         defaults().settings().len()

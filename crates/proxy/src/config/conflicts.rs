@@ -2,7 +2,9 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use super::{Config, ConfigError, ListenAddress, ProxyConfig, UpstreamAddress, settings};
+use super::{
+    Config, ConfigError, ListenAddress, ProxyConfig, UpstreamAddress, UpstreamTls, settings,
+};
 
 pub(super) struct Conflict {
     pub section: &'static str,
@@ -52,6 +54,11 @@ impl Conflict {
 }
 
 fn incomplete_tls(proxy: &ProxyConfig) -> Option<(&'static str, &'static str)> {
+    let verifies = !matches!(proxy.upstream_tls, UpstreamTls::Disable | UpstreamTls::Prefer);
+    if proxy.upstream_ca.is_some() && !verifies {
+        let cause = "would go unused; set upstream_tls to \"verify-ca\" or \"verify-full\"";
+        return Some(("upstream_ca", cause));
+    }
     match (&proxy.tls_cert, &proxy.tls_key) {
         (Some(_), None) => Some(("tls_cert", "needs tls_key too")),
         (None, Some(_)) => Some(("tls_key", "needs tls_cert too")),

@@ -182,6 +182,7 @@ fn conflicts_are_refused() {
         ("[[proxy]]\nupstream = 'b'\nname = 'main'", 5, "proxy.name", "duplicate"),
         ("[[proxy]]\nupstream = 'b'", 3, "proxy.listen", "used by the proxy \"main\""),
         ("listen = ':6434'", 3, "proxy.listen", "used by [http]"),
+        ("upstream_ca = 'c'", 3, "proxy.upstream_ca", "verify-full"),
         ("tls_cert = 'c'", 3, "proxy.tls_cert", "tls_key"),
         ("tls_key = 'k'", 3, "proxy.tls_key", "tls_cert"),
         ("tls_required = true", 3, "proxy.tls_required", "tls_cert"),
