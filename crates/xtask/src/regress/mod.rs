@@ -140,6 +140,7 @@ impl Player {
         // Latin-1 keeps every byte apart, whatever encodings the script uses.
         let printed: String = fs::read(path)?.into_iter().map(char::from).collect();
         let printed = printed.replace(&*postgres.folder().to_string_lossy(), "FOLDER");
+        let printed = printed.replace(&format!(".s.PGSQL.{}", postgres.port()), "SOCKET");
         Ok(format!("{}psql: {status}\n", printed.replace(&format!("port {port}"), "port PORT")))
     }
 }
