@@ -8,6 +8,7 @@ import sys
 
 import django
 from django.conf import settings
+from django.db import connection, models, transaction
 from samples import NULLABLE, Samples
 
 driver, seed, rounds = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
@@ -18,8 +19,7 @@ options = {"server_side_binding": True} if driver == "psycopg-bound" else {}
 database = {"ENGINE": "django.db.backends.postgresql", "NAME": os.environ["PGDATABASE"]}
 settings.configure(DATABASES={"default": database | {"OPTIONS": options}}, TIME_ZONE="UTC")
 django.setup()
-
-from django.db import connection, models, transaction  # noqa: E402
+assert connection.Database.__name__ == driver.removesuffix("-bound")
 
 
 class Customer(models.Model):
