@@ -41,7 +41,7 @@ impl<'a> Reader<'a, '_> {
     }
 
     /// Adds the current token as it is.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn keep(&mut self) {
         let token = &self.lexer.token;
         self.keep_as(if token.keyword == Keyword::Other {

@@ -1,13 +1,43 @@
-//! The tokens that most SQL is made of. Words are delimited, folded and hashed eight bytes at a time.
+//! The tokens that most SQL is made of.
 
+use super::chunk::{Repeat, hash_until, quoted_bytes, short_string_end, word_bytes};
 use super::{Class, Token, is_operator};
 use crate::hash;
 use crate::keyword::{Keyword, SIZED_TYPE};
 
-const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-const HIGH_BITS: u64 = 0x80 * EACH_BYTE;
-/// Longer strings are left to `memchr`.
-const SHORT_STRING_CHUNKS: usize = 6;
+const WORD: u16 = 1;
+const QUOTED: u16 = 1 << 1;
+const DOT: u16 = 1 << 2;
+const COMMA: u16 = 1 << 3;
+const DIGIT: u16 = 1 << 4;
+const OPERATOR: u16 = 1 << 5;
+const BRACKET: u16 = 1 << 6;
+const STRING: u16 = 1 << 7;
+const DOLLAR: u16 = 1 << 8;
+const SPACE: u16 = 1 << 9;
+
+/// What each byte starts. Tests of bits are predicted better than the jump that a `match` becomes.
+static STARTS: [u16; 256] = {
+    let mut starts = [0; 256];
+    let mut byte = 0;
+    while byte < 128 {
+        starts[byte as usize] = match byte {
+            b'a'..=b'z' | b'A'..=b'Z' | b'_' => WORD,
+            b'"' => QUOTED,
+            b'.' => DOT,
+            b',' => COMMA,
+            b'0'..=b'9' => DIGIT,
+            b'=' | b'<' | b'>' | b'*' => OPERATOR,
+            b'(' | b')' => BRACKET,
+            b'\'' => STRING,
+            b'$' => DOLLAR,
+            b' ' | b'\t'..=b'\r' => SPACE,
+            _ => 0,
+        };
+        byte += 1;
+    }
+    starts
+};
 
 /// How far `hash_names` has come.
 pub(crate) struct Run {
@@ -48,43 +78,50 @@ pub(crate) fn common_token<R>(
             }
             (byte(end) < b'A' && byte(end) != b'.').then_some(end)
         };
-        return Some(match first {
-            b'a'..=b'z' | b'A'..=b'Z' | b'_' => {
-                let (end, hash) = hash_until(sql, start, word_bytes);
-                if matches!(byte(end), b'\'' | b'&' | b'$' | 0x80..) {
-                    return None;
-                }
-                visit(Token { keyword: Keyword::of(hash), ..token(Class::Word, end, hash) })
+        let starts = STARTS[usize::from(first)];
+        let is = |form: u16| starts & form != 0;
+        return Some(if is(WORD) {
+            let (end, hash) = hash_until(sql, start, word_bytes);
+            if matches!(byte(end), b'\'' | b'&' | b'$' | 0x80..) {
+                return None;
             }
-            b'"' => {
-                let (end, hash) = hash_until(sql, start + 1, quoted_bytes);
-                if byte(end) != b'"' || byte(end + 1) == b'"' {
-                    return None;
-                }
-                visit(token(Class::Word, end + 1, hash))
+            visit(Token { keyword: Keyword::of(hash), ..token(Class::Word, end, hash) })
+        } else if is(QUOTED) {
+            let (end, hash) = hash_until(sql, start + 1, quoted_bytes);
+            if byte(end) != b'"' || byte(end + 1) == b'"' {
+                return None;
             }
-            b'\'' => visit(token(Class::String, short_string_end(sql, start)?, hash::CONSTANT)),
-            b'0'..=b'9' => visit(token(Class::Number, digits_end()?, hash::CONSTANT)),
-            b'$' if byte(start + 1).is_ascii_digit() => {
-                visit(token(Class::Parameter, digits_end()?, hash::CONSTANT))
-            }
-            b'.' if !byte(start + 1).is_ascii_digit() => visit(symbol(Class::Dot)),
-            b',' => visit(symbol(Class::Comma)),
-            b'(' => visit(symbol(Class::Open)),
-            b')' => visit(symbol(Class::Close)),
-            b';' => visit(symbol(Class::Semicolon)),
-            b'=' | b'*' | b'<' | b'>' if !is_operator(byte(start + 1)) => {
-                visit(symbol(Class::Operator))
-            }
-            b':' if byte(start + 1) == b':' => {
-                visit(token(Class::Cast, start + 2, hash::mix(hash::symbol(first), 0)))
-            }
-            b' ' | b'\t'..=b'\r' => {
-                (start, first) = (start + 1, byte(start + 1));
-                continue;
-            }
-            _ if start == sql.len() => visit(token(Class::End, start, 0)),
-            _ => return None,
+            visit(token(Class::Word, end + 1, hash))
+        } else if is(DOT) && !byte(start + 1).is_ascii_digit() {
+            visit(symbol(Class::Dot))
+        } else if is(COMMA) {
+            visit(symbol(Class::Comma))
+        } else if is(DIGIT) {
+            visit(token(Class::Number, digits_end()?, hash::CONSTANT))
+        } else if is(OPERATOR) && !is_operator(byte(start + 1)) {
+            visit(symbol(Class::Operator))
+        } else if is(BRACKET) {
+            visit(symbol(if first == b'(' { Class::Open } else { Class::Close }))
+        } else if is(STRING) {
+            visit(token(Class::String, short_string_end(sql, start)?, hash::CONSTANT))
+        } else if is(DOLLAR) && byte(start + 1).is_ascii_digit() {
+            visit(token(Class::Parameter, digits_end()?, hash::CONSTANT))
+        } else if is(SPACE) {
+            (start, first) = (start + 1, byte(start + 1));
+            continue;
+        } else if start == sql.len() {
+            visit(token(Class::End, start, 0))
+        } else if matches!(first, b'<' | b'>')
+            && byte(start + 1) == b'='
+            && !is_operator(byte(start + 2))
+        {
+            visit(token(Class::Operator, start + 2, hash::mix(hash::symbol(first), b'='.into())))
+        } else if first == b';' {
+            visit(symbol(Class::Semicolon))
+        } else if first == b':' && byte(start + 1) == b':' {
+            visit(token(Class::Cast, start + 2, hash::mix(hash::symbol(first), 0)))
+        } else {
+            return None;
         });
     }
 }
@@ -93,119 +130,49 @@ pub(crate) fn common_token<R>(
 /// them. `run` starts just after a dot or a comma. At most one name is read in vain.
 #[inline(never)]
 pub(crate) fn hash_names(sql: &[u8], run: &mut Run) {
+    let starts = |at: usize| sql.get(at).map_or(0, |&byte| STARTS[usize::from(byte)]);
     let (mut at, mut state, mut starts_item) = (run.end, run.hash, run.last == Class::Comma);
+    let mut qualifier = Repeat::NONE;
     loop {
-        if sql.get(at) == Some(&b' ') {
-            at += 1;
-        }
-        let (end, name) = match sql.get(at) {
-            Some(b'"') => match hash_until(sql, at + 1, quoted_bytes) {
+        let (end, name) = if sql.get(at) == Some(&b'"') {
+            match hash_until(sql, at + 1, quoted_bytes) {
                 (end, name) if sql.get(end) == Some(&b'"') => (end + 1, name),
                 _ => return,
-            },
-            Some(b'a'..=b'z' | b'A'..=b'Z' | b'_') => match hash_until(sql, at, word_bytes) {
+            }
+        } else if starts(at) & SPACE != 0 {
+            at += 1;
+            continue;
+        } else if starts(at) & WORD != 0 {
+            match hash_until(sql, at, word_bytes) {
                 (_, name) if starts_item && Keyword::of(name) != Keyword::Other => return,
                 found => found,
-            },
-            _ => return,
+            }
+        } else {
+            return;
         };
         state = hash::mix(state, name);
-        match sql.get(end) {
-            Some(b'.') if !sql.get(end + 1).is_some_and(u8::is_ascii_digit) => {
-                (state, starts_item) = (hash::mix(state, hash::symbol(b'.')), false);
-                (run.end, run.hash, run.last) = (end + 1, state, Class::Dot);
+        let next = starts(end);
+        if next & DOT != 0 && starts(end + 1) & DIGIT == 0 {
+            if starts_item && run.has_comma {
+                qualifier = Repeat::new(sql, run.end..end + 1, name);
             }
-            Some(b',') => {
-                (state, starts_item) = (hash::mix(state, hash::symbol(b',')), true);
-                *run = Run { end: end + 1, hash: state, last: Class::Comma, has_comma: true };
+            (state, starts_item) = (hash::mix(state, hash::symbol(b'.')), false);
+            (run.end, run.hash, run.last) = (end + 1, state, Class::Dot);
+        } else if next & COMMA != 0 {
+            (state, starts_item) = (hash::mix(state, hash::symbol(b',')), true);
+            *run = Run { end: end + 1, hash: state, last: Class::Comma, has_comma: true };
+            // Most items start as the one before did, with its table's name.
+            if qualifier.is_at(sql, end + 1) {
+                state = hash::mix(hash::mix(state, qualifier.hash), hash::symbol(b'.'));
+                (at, starts_item) = (end + 1 + qualifier.length, false);
+                continue;
             }
-            Some(b' ' | b')') if !Keyword::of(name).is(SIZED_TYPE) => {
+        } else {
+            if next & (SPACE | BRACKET) != 0 && !Keyword::of(name).is(SIZED_TYPE) {
                 (run.end, run.hash, run.last) = (end, state, Class::Word);
-                return;
             }
-            _ => return,
+            return;
         }
         at = end + 1;
     }
-}
-
-/// Where a string ends that every dialect reads alike, and that no further piece can follow.
-#[inline(always)]
-fn short_string_end(sql: &[u8], quote: usize) -> Option<usize> {
-    let (chunks, _) = sql.get(quote + 1..)?.as_chunks();
-    for (index, &chunk) in chunks.iter().take(SHORT_STRING_CHUNKS).enumerate() {
-        let chunk = u64::from_le_bytes(chunk);
-        let stops = bytes_equal(chunk, b'\'') | bytes_equal(chunk, b'\\');
-        if stops != 0 {
-            let end = quote + 1 + 8 * index + stops.trailing_zeros() as usize / 8;
-            let is_whole = matches!(
-                sql[end..],
-                [b'\'', b',' | b')' | b':' | b';', ..] | [b'\'', b' ', b'A'..=b'z', ..]
-            );
-            return is_whole.then_some(end + 1);
-        }
-    }
-    None
-}
-
-/// Hashes up to the first byte that `classify` marks, and gives its place and the hash.
-/// Past the end of `sql` come zeros, which `classify` must mark.
-#[inline(always)]
-fn hash_until(sql: &[u8], start: usize, classify: fn(u64) -> (u64, u64)) -> (usize, u64) {
-    let (mut rest, mut state) = (sql.get(start..).unwrap_or_default(), hash::NAME);
-    let (stops, bytes) = loop {
-        let Some((&chunk, after)) = rest.split_first_chunk() else {
-            break classify(last_bytes(sql, rest.len()));
-        };
-        match classify(u64::from_le_bytes(chunk)) {
-            (0, bytes) => (rest, state) = (after, hash::mix(state, bytes)),
-            last => break last,
-        }
-    };
-    let before_stop = (stops ^ (stops - 1)) >> 8;
-    (
-        sql.len() - rest.len() + stops.trailing_zeros() as usize / 8,
-        hash::mix(state, bytes & before_stop),
-    )
-}
-
-/// The last `count` bytes, fewer than eight.
-#[inline(always)]
-fn last_bytes(sql: &[u8], count: usize) -> u64 {
-    let last_eight = match sql.last_chunk() {
-        Some(&chunk) => u64::from_le_bytes(chunk),
-        None => sql.iter().fold(0, |chunk, &byte| chunk >> 8 | u64::from(byte) << 56),
-    };
-    last_eight >> 8 >> (56 - 8 * count)
-}
-
-/// Marks `byte`. A borrow can mark others, but only after it.
-#[inline(always)]
-fn bytes_equal(chunk: u64, byte: u8) -> u64 {
-    let difference = chunk ^ (u64::from(byte) * EACH_BYTE);
-    difference.wrapping_sub(EACH_BYTE) & !difference & HIGH_BITS
-}
-
-/// Marks all but ASCII letters, digits and underscores, and folds the letters.
-#[inline(always)]
-fn word_bytes(chunk: u64) -> (u64, u64) {
-    let ascii = chunk & !HIGH_BITS;
-    let letters = within(ascii | (0x20 * EACH_BYTE), b'a', b'z');
-    let inside = letters | within(ascii, b'0', b'9') | within(ascii, b'_', b'_');
-    ((!inside | chunk) & HIGH_BITS, chunk | ((letters & HIGH_BITS) >> 2))
-}
-
-/// Marks the quote, the few bytes below it and all but ASCII. A borrow can mark others, but only
-/// after one of those.
-#[inline(always)]
-fn quoted_bytes(chunk: u64) -> (u64, u64) {
-    ((chunk.wrapping_sub(u64::from(b'"' + 1) * EACH_BYTE) | chunk) & HIGH_BITS, chunk)
-}
-
-/// Sets the high bit of each byte of `ascii` that is from `low` to `high`. The other bits are noise.
-#[inline(always)]
-const fn within(ascii: u64, low: u8, high: u8) -> u64 {
-    let at_least_low = ascii + (0x80 - low as u64) * EACH_BYTE;
-    let above_high = ascii + (0x7f - high as u64) * EACH_BYTE;
-    at_least_low ^ above_high
 }

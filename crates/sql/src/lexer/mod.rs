@@ -1,5 +1,6 @@
 //! PostgreSQL's lexical grammar, for any bytes: nothing is an error, and nothing is copied.
 
+mod chunk;
 mod common;
 mod literal;
 mod trivia;

@@ -5,7 +5,9 @@ use super::{Command, Place, Walk};
 use crate::Kind;
 use crate::constant::unwrap_constant;
 use crate::keyword::Keyword::{self, *};
-use crate::keyword::{ENDS_CLAUSE, LEADS, MAY_LEAD, RESERVED, SIZED_TYPE, SPECIAL, STARTS_TERM};
+use crate::keyword::{
+    ENDS_CLAUSE, INFIX, LEADS, MAY_LEAD, RESERVED, SIZED_TYPE, SPECIAL, STARTS_TERM,
+};
 use crate::lexer::Class;
 use crate::list::Enclosure;
 
@@ -107,6 +109,9 @@ impl Walk<'_, '_> {
     /// Notes which statement a frame holds, and where its tables are named.
     #[inline(always)]
     fn follow_clause(&mut self, keyword: Keyword) {
+        if keyword.is(INFIX) {
+            return;
+        }
         match keyword {
             Select => self.select(),
             P0 if (self.after, self.frame.verb) == (Select, Verb::InsertSelect) => {

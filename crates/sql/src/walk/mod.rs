@@ -123,24 +123,32 @@ impl<'a, 't> Walk<'a, 't> {
         let names_fold = self.reader.folding.is_some();
         loop {
             let token = self.reader.lexer.token;
-            match self.plain_token(&token, names_fold) {
-                Some(hash) if names_fold || self.reader.text.is_some() => self.reader.keep_as(hash),
-                Some(hash) => self.hash_plain_tokens(token.end, hash::mix(self.reader.hash, hash)),
-                None if token.class == Class::End => return,
-                None if token.class == Class::Semicolon && !self.continues_past_semicolon() => {
-                    return;
+            if let Some(hash) = self.plain_token(&token, names_fold) {
+                if names_fold || self.reader.text.is_some() {
+                    self.reader.keep_as(hash);
+                    continue;
                 }
-                None => self.token(token.class, token.keyword),
+                if !self.hash_plain_tokens(token.end, hash::mix(self.reader.hash, hash)) {
+                    continue;
+                }
             }
+            let Token { class, keyword, .. } = self.reader.lexer.token;
+            if class == Class::End || class == Class::Semicolon && !self.continues_past_semicolon()
+            {
+                return;
+            }
+            self.token(class, keyword);
         }
     }
 
     /// Reads what starts with a token that is not plain.
     #[inline(never)]
     fn token(&mut self, class: Class, keyword: Keyword) {
+        if class == Class::Word {
+            let is_name = keyword == Keyword::Other || self.is_label();
+            return if is_name { self.name() } else { self.keyword(keyword) };
+        }
         match class {
-            Class::Word if keyword == Keyword::Other || self.is_label() => self.name(),
-            Class::Word => self.keyword(keyword),
             Class::Number if self.ordinal() => {}
             Class::String | Class::Number | Class::Parameter => {
                 self.reader.hide();

@@ -8,8 +8,9 @@ use crate::lexer::{Class, Run, Token, common_token, hash_names};
 
 impl Walk<'_, '_> {
     /// The inner loop. It is small, so that its place and its hash stay in registers.
+    /// Says whether the token at which it stops is known not to be plain.
     #[inline(never)]
-    pub(super) fn hash_plain_tokens(&mut self, mut at: usize, mut state: u64) {
+    pub(super) fn hash_plain_tokens(&mut self, mut at: usize, mut state: u64) -> bool {
         let sql = self.reader.lexer.sql;
         loop {
             let was_plain = common_token(
@@ -33,7 +34,7 @@ impl Walk<'_, '_> {
                 if was_plain.is_none() {
                     self.reader.lexer.advance_to_uncommon(at);
                 }
-                return;
+                return was_plain.is_some();
             }
         }
     }
