@@ -82,7 +82,12 @@ impl Framer {
         let wanted = keep(tag).saturating_sub(self.body_seen);
         // If the limit rose in mid-message, what was skipped would leave a hole.
         if self.kept.len() == self.body_seen {
-            self.kept.extend_from_slice(&body[..body.len().min(wanted)]);
+            let kept = &body[..body.len().min(wanted)];
+            // Doubling as usual, but never past what the whole message will need.
+            let room = (self.kept.len() + kept.len()).next_power_of_two();
+            self.kept
+                .reserve_exact(room.min(length).min(self.kept.len() + wanted) - self.kept.len());
+            self.kept.extend_from_slice(kept);
         }
         self.body_seen += body.len();
         if self.body_seen < length {
@@ -149,6 +154,16 @@ mod tests {
         let mut framer = Framer::default();
         assert_eq!(framer.next(&mut &b"Q\x7f\xff\xff\xffabc"[..], |_| usize::MAX), Ok(None));
         assert!(framer.held_bytes() < 64);
+    }
+
+    #[test]
+    fn no_more_is_held_than_is_wanted() {
+        let mut framer = Framer::default();
+        assert_eq!(framer.next(&mut &b"Q\x7f\xff\xff\xff"[..], |_| 1025), Ok(None));
+        for _ in 0..20 {
+            assert_eq!(framer.next(&mut &[0; 128][..], |_| 1025), Ok(None));
+        }
+        assert_eq!(framer.held_bytes(), 1025);
     }
 
     #[test]
