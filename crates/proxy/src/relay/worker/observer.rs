@@ -29,15 +29,18 @@ pub(super) struct Account {
 
 impl Observer {
     pub(super) fn new(login: Login, desk: &Desk) -> Observer {
-        let folding = &desk.context.settings().folding;
-        let (database, user) = (folding.fold_name(&login.database), folding.fold_name(&login.user));
-        let mut client = desk.registry.client(&login.slot.upstream.name, &database, &user);
-        client.set_application(&login.application);
+        let client = client_for(&login, desk);
         Observer {
             session: Some(Session::new(desk.clock.now(), login.replication)),
             lost_at: 0,
             account: Account { login, traffic: Traffic::default(), client },
         }
+    }
+
+    /// Counts later calls for the database and the user as they are folded now.
+    pub(super) fn refold(&mut self, desk: &mut Desk) {
+        desk.recorder.disconnect(&mut self.account.client, desk.clock.now());
+        self.account.client = client_for(&self.account.login, desk);
     }
 
     /// Says whether the connection is still observed.
@@ -160,6 +163,14 @@ impl Account {
             _ => {}
         }
     }
+}
+
+fn client_for(login: &Login, desk: &Desk) -> Client {
+    let folding = &desk.context.settings().folding;
+    let (database, user) = (folding.fold_name(&login.database), folding.fold_name(&login.user));
+    let mut client = desk.registry.client(&login.slot.upstream.name, &database, &user);
+    client.set_application(&login.application);
+    client
 }
 
 fn counted<'a>(call: &pgtally_session::Call<'a>, no_tags: &'a Tags, now: u64) -> Call<'a> {

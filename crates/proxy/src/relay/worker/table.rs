@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 
+use pgtally_session::Settings;
 use rustix::net::{Shutdown, shutdown};
 use slab::Slab;
 
@@ -69,7 +70,7 @@ impl<State: Default> Table<State> {
         while let Ok(command) = self.inbox.commands.try_recv() {
             match command {
                 Command::Adopt(established) => touched.push(self.adopt(*established)),
-                Command::Configure(settings) => self.desk.context.configure(settings),
+                Command::Configure(settings) => self.configure(settings),
                 Command::Activity(reply) => drop(reply.send(self.activity())),
                 Command::Census(reply) => drop(reply.send(self.censuses())),
                 Command::Drain => {
@@ -110,6 +111,16 @@ impl<State: Default> Table<State> {
         let link = Link::new([client.tls, server.tls], unread, login, &mut self.desk);
         let sockets = [client.socket, server.socket];
         self.connections.insert(Box::new(Connection { sockets, link, state: State::default() }))
+    }
+
+    fn configure(&mut self, settings: Settings) {
+        let folds_anew = settings.folding != self.desk.context.settings().folding;
+        self.desk.context.configure(settings);
+        if folds_anew {
+            for (_, connection) in &mut self.connections {
+                connection.link.observer.refold(&mut self.desk);
+            }
+        }
     }
 
     fn activity(&mut self) -> Vec<Activity> {
