@@ -259,7 +259,8 @@ impl Step<'_, '_> {
         let Some(target) = self.exchange.preparing.take() else { return };
         let Some((_, carried)) = self.known.names.get_mut(target) else { return };
         let mut tally = mem::take(&mut self.exchange.ledger.running);
-        if self.context.settings.track_planning {
+        // A share of a pipeline's time is mostly the work of the statements before it.
+        if self.context.settings.track_planning && !tally.shared_time {
             tally.plan_nanos = tally.nanos;
         }
         *carried += tally;

@@ -70,6 +70,8 @@ pub struct Statement {
     /// Its end was relayed unread.
     pub truncated: bool,
     pub(crate) class: Class,
+    /// It may do what a `SET` does, to any setting.
+    pub(crate) calls_set_config: bool,
     /// The server has parsed it, so no stray quote has turned a value into names.
     pub(crate) accepted: Cell<bool>,
     pub(crate) _charge: Option<Charge>,

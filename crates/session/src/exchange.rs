@@ -43,6 +43,14 @@ pub(crate) enum RequestKind {
     CopyEnd,
 }
 
+impl Request {
+    /// Whether it runs something, or has the server send what it has held back.
+    fn asks(&self) -> bool {
+        use RequestKind::{Bind, Close, Describe, Parse};
+        self.flushed || !matches!(self.kind, Parse(..) | Bind { .. } | Describe(_) | Close(_))
+    }
+}
+
 impl RequestKind {
     pub(crate) fn stored(self) -> Stored {
         match self {
@@ -190,13 +198,12 @@ impl Exchange {
     /// When the server was first asked for the answer that is due. A client may pause between
     /// a Parse and its Execute, and the server owes nothing until then.
     pub(crate) fn asked_at(&self) -> Option<u64> {
-        use RequestKind::{Bind, Close, Describe, Parse};
-        let asks = |request: &&Request| {
-            request.flushed
-                || !matches!(request.kind, Parse(..) | Bind { .. } | Describe(_) | Close(_))
-        };
-        let asking = self.requests.iter().take(8).find(asks).or(self.requests.front());
-        asking.map(|request| request.arrived)
+        let asking = self.requests.iter().take(8).find(|request| request.asks());
+        asking.or(self.requests.front()).map(|request| request.arrived)
+    }
+
+    pub(crate) fn asks_for_an_answer(&self) -> bool {
+        self.requests.iter().any(Request::asks)
     }
 
     /// Removes the Syncs that were sent during the front request's `COPY FROM STDIN`, and says

@@ -8,7 +8,7 @@ use pgtally_wire::frontend::Target;
 
 use crate::Lost;
 use crate::exchange::{CopyMode, RequestKind};
-use crate::reader::Sql;
+use crate::reader::{Effect, Sql};
 use crate::session::Step;
 
 const SYNTAX_ERROR: [u8; 5] = *b"42601";
@@ -55,7 +55,7 @@ impl Step<'_, '_> {
     /// `running` is the statement that the server seems to have been busy with.
     pub(crate) fn disconnected(&mut self, running: Option<Sql>) {
         self.advance();
-        if !self.known.ended {
+        if !self.known.ended && self.exchange.asks_for_an_answer() {
             match self.exchange.front_kind() {
                 Some(RequestKind::Sync) => self.commit_failed(CONNECTION_FAILURE),
                 Some(RequestKind::Execute(portal)) => {
@@ -95,8 +95,15 @@ impl Step<'_, '_> {
         let Some(text) = exchange.front_text() else { return Ok(None) };
         let encoding = counted_in(text.dialect.encoding, self.known.server_encoding);
         let offset = error.position.map(|at| encoding.byte_offset(text.bytes, at));
+        // When an `EXECUTE` is analysed anew, the position is in the text that was prepared.
+        let about_prepared_text = error.sqlstate.starts_with(b"42")
+            && error.sqlstate != SYNTAX_ERROR
+            && matches!(exchange.front.sql, Some(Sql { effect: Effect::Execute(_), .. }));
         // The server parses the whole string before it runs any of it.
-        if let Some(offset) = offset.filter(|_| !exchange.front.any_completed) {
+        if let Some(offset) = offset
+            && !exchange.front.any_completed
+            && !about_prepared_text
+        {
             let start = reader.start_of_statement_at(text, offset);
             exchange.read_front(start, reader)?;
         }
@@ -117,6 +124,10 @@ impl Step<'_, '_> {
             Some(text) if error.sqlstate == SYNTAX_ERROR => {
                 let offset = offset.map(|offset| offset.saturating_sub(start));
                 reader.rejected(blamed, text.from(start), offset)
+            }
+            // A wrong encoding, a pooler or a shutdown can refuse a text before it is parsed.
+            Some(text) if !exchange.front.any_completed => {
+                reader.unconfirmed(blamed, text.from(start))
             }
             _ => blamed,
         }))

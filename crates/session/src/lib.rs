@@ -29,6 +29,7 @@ mod exchange;
 mod failures;
 mod ledger;
 mod names;
+mod quotes;
 mod reader;
 mod ready;
 mod requests;

@@ -12,6 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::budget::{Budget, Charge};
 use crate::event::{Class, Statement};
 use crate::names::{ByHash, Name};
+use crate::quotes::has_stray_quote;
 use crate::{Budgets, Lost, Settings};
 
 /// The caches start afresh at this size. Statements in use live on with their sessions.
@@ -111,7 +112,10 @@ impl Reader {
             }
             _ => None,
         };
-        let effect = self.effect(found.kind, text);
+        let effect = match self.effect(found.kind, text) {
+            Effect::None if statement.calls_set_config => Effect::ChangeDialect,
+            effect => effect,
+        };
         Ok(Some((Sql { statement, tags, effect, body }, found.end)))
     }
 
@@ -137,11 +141,20 @@ impl Reader {
             text: kept.into(),
             truncated: false,
             class: sql.statement.class,
-            accepted: Cell::new(true),
+            calls_set_config: false,
+            accepted: Cell::new(false),
             _charge: None,
         };
         // The tags go too: after a stray quote, a value can look like a comment.
         Sql::plain(Rc::new(statement), None)
+    }
+
+    /// What may be kept of the first statement of `text`, which the server may not have parsed.
+    pub(crate) fn unconfirmed(&mut self, sql: Sql, text: Text<'_>) -> Sql {
+        if sql.statement.accepted.get() || !has_stray_quote(text) {
+            return sql;
+        }
+        self.rejected(sql, text, None)
     }
 
     /// Stands for a statement past `max_observed_bytes`.
@@ -175,6 +188,7 @@ impl Reader {
         self.make_room(bytes);
         let statement = Rc::new(Statement {
             fingerprint: found.fingerprint,
+            calls_set_config: normalised.to_ascii_lowercase().contains("set_config"),
             text: normalised.into(),
             truncated,
             class: match found.kind {
@@ -247,6 +261,7 @@ fn placeholder(text: &str, truncated: bool) -> Rc<Statement> {
         text: text.into(),
         truncated,
         class: Class::Unknown,
+        calls_set_config: false,
         accepted: Cell::new(true),
         _charge: None,
     })

@@ -7,7 +7,7 @@ use pgtally_wire::frontend::Target;
 
 use crate::event::Class;
 use crate::exchange::{CopyMode, RequestKind};
-use crate::reader::{Effect, Sql};
+use crate::reader::{Effect, Sql, Text};
 use crate::{Context, Session, Statement};
 
 /// How many requests and statements are searched for the one that is running.
@@ -89,20 +89,32 @@ impl Session {
         let (mut parsed, mut bound) = (None, None);
         let mut first = None;
         let mut start = front.start;
-        for (request, text) in exchange.iter(self.known.dialect).take(LOOK_AHEAD) {
+        let mut dialect = if front.sql.is_some() { front.dialect } else { self.known.dialect };
+        // The front's statement has been read, and may be megabytes long.
+        let mut already_read = front.sql.clone().map(|sql| (sql, front.end - front.start));
+        let mut read = |text: Text<'_>| {
+            let (sql, length) = already_read.take().or_else(|| reader.first(text).ok()?)?;
+            Some((if front.any_completed { sql } else { reader.unconfirmed(sql, text) }, length))
+        };
+        for (request, text) in exchange.iter(dialect).take(LOOK_AHEAD) {
+            let text = Text { dialect, ..text };
             let sql = match request {
                 RequestKind::Query(_) => {
                     let statements = std::iter::from_fn(|| {
-                        let (sql, length) = reader.first(text.from(start)).ok()??;
+                        let (sql, length) = read(text.from(start))?;
                         start += length;
                         Some(sql)
                     });
-                    let statements: Vec<Sql> = statements.take(LOOK_AHEAD).collect();
-                    let slow = statements.iter().find(|sql| is_slow(sql));
-                    return slow.cloned().or(first).or(statements.into_iter().next());
+                    for sql in statements.take(LOOK_AHEAD) {
+                        if is_slow(&sql) {
+                            return Some(sql);
+                        }
+                        first.get_or_insert(sql);
+                    }
+                    return first;
                 }
                 RequestKind::Parse(name, _) => {
-                    let sql = reader.first(text).ok().flatten().map(|(sql, _)| sql);
+                    let sql = read(text).map(|(sql, _)| sql);
                     parsed = Some((name, sql.clone()));
                     sql
                 }
@@ -123,6 +135,8 @@ impl Session {
             if sql.as_ref().is_some_and(is_slow) {
                 return sql;
             }
+            dialect.unsettled |=
+                sql.as_ref().is_some_and(|sql| sql.effect == Effect::ChangeDialect);
             first = first.or(sql);
             start = 0;
         }

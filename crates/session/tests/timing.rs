@@ -69,6 +69,12 @@ impl Pair {
         self.session.server_sent(&messages.concat(), now, &mut self.context, &mut sink).unwrap();
     }
 
+    fn close(mut self, now: u64) -> Vec<String> {
+        let mut sink = |event: Event<'_>| self.events.extend(describe(event));
+        self.session.close(now, &mut self.context, &mut sink);
+        self.events
+    }
+
     fn running(&mut self, now: u64) -> Option<String> {
         self.session.statement(now, &mut self.context).map(|statement| statement.text.to_string())
     }
@@ -161,6 +167,43 @@ fn a_statement_is_not_shown_while_the_server_may_yet_reject_it() {
     let mut pair = Pair::new();
     pair.client(0, &[&query("SELECT 'it's my secret'")]);
     assert_eq!(pair.running(1000), None);
+}
+
+#[test]
+fn a_stray_quote_shows_no_value_however_long_the_server_is_silent() {
+    let sql = "SELECT 'it's my secret'";
+    for request in [query(sql), [extended("BEGIN"), extended(sql), SYNC.to_vec()].concat()] {
+        let mut pair = Pair::new();
+        pair.client(0, &[&request]);
+        assert_eq!(pair.running(1 << 40).unwrap(), "SELECT");
+        assert_eq!(pair.close(7), ["SELECT: 7"]);
+    }
+}
+
+#[test]
+fn a_statement_behind_an_unanswered_set_shows_no_value() {
+    let mut pair = Pair::new();
+    let set = extended("SET standard_conforming_strings = off");
+    pair.client(0, &[&set, &extended(r"SELECT 'a\' secret \''"), SYNC]);
+    assert_eq!(pair.running(1 << 40).unwrap(), "SELECT $1 /* ... */");
+}
+
+#[test]
+fn a_parse_that_nothing_follows_is_no_call_when_the_connection_ends() {
+    let mut pair = Pair::new();
+    pair.client(0, &[&parse("TABLE a")]);
+    assert_eq!(pair.close(7), [""; 0]);
+}
+
+#[test]
+fn a_share_of_a_pipeline_is_not_planning_time() {
+    let settings = Settings { track_planning: true, ..Settings::default() };
+    let mut pair = Pair::with(settings, Budgets::default());
+    pair.client(0, &[&extended("TABLE a"), &extended("TABLE b"), SYNC]);
+    pair.server(10, &[PARSED, BOUND]);
+    pair.server(1010, &[&complete("SELECT 0"), PARSED, BOUND]);
+    pair.server(1013, &[&complete("SELECT 0"), IDLE]);
+    assert_eq!(pair.events, ["TABLE a: 510 shared plan 10", "TABLE b: 503 shared"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The path of the traffic: start-up, TLS, cancel requests, streaming, limits and drain.
 
 mod cancel;
+mod counting;
 mod cuts;
 mod drain;
 mod limits;
