@@ -73,6 +73,15 @@ impl Entry {
         Lease { id, awaits_first_call, outlook: self.trend.outlook() }
     }
 
+    /// Splits off everything up to the last sweep. What stays is a new entry under the same leases.
+    pub(super) fn take_past(&mut self) -> Box<Self> {
+        let mut past = Self::new(Arc::clone(&self.scope), Arc::clone(&self.text));
+        (past.fresh, past.leases, past.truncated) =
+            (self.fresh.take(), self.leases, self.truncated);
+        std::mem::swap(self, &mut past);
+        past
+    }
+
     /// Whether removing it would lose counts that its total does not have.
     pub(super) fn is_in_use(&self) -> bool {
         self.leases > 0 || self.fresh.is_some() || self.is_overflow

@@ -1,3 +1,5 @@
+use dashmap::mapref::entry::Entry as Place;
+
 use super::room::Size;
 use super::{Entry, LOAD_PER_CALL, Table};
 use crate::scope::Id;
@@ -27,11 +29,19 @@ impl Table {
         let rest = spare(&mut candidates, &mut kept, half, |candidate| candidate.load);
         let victims = spare(rest, &mut kept, target, |candidate| candidate.recent_load);
 
-        let remove = |victim: &Candidate| {
-            let removed = self.entries.remove_if(&victim.id, |_, entry| !entry.is_in_use());
-            removed.inspect(|_| self.room.give_back(victim.size))
-        };
-        victims.iter().filter_map(remove).collect()
+        victims.iter().filter_map(|victim| Some((victim.id, self.remove(victim)?))).collect()
+    }
+
+    /// One that a worker has called again since the sweep starts anew with those calls.
+    fn remove(&self, victim: &Candidate) -> Option<Box<Entry>> {
+        let Place::Occupied(mut place) = self.entries.entry(victim.id) else { return None };
+        if !place.get().is_in_use() {
+            self.room.give_back(victim.size);
+            return Some(place.remove());
+        }
+        let past = place.get_mut().take_past();
+        self.room.give_back(Size { entries: 0, text_bytes: past.total.callers.text_bytes() });
+        Some(past)
     }
 
     fn candidates(&self) -> Vec<Candidate> {

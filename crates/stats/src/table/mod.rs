@@ -118,10 +118,7 @@ impl Table {
             }
             self.room.give_back(Size { entries: 1, text_bytes: entry.text_bytes() });
             if entry.is_in_use() {
-                let blank = Entry::new(Arc::clone(&entry.scope), Arc::clone(&entry.text));
-                let (fresh, leases, truncated) =
-                    (entry.fresh.take(), entry.leases, entry.truncated);
-                **entry = Entry { fresh, leases, truncated, ..*blank };
+                entry.take_past();
                 self.room.take(Size { entries: 1, text_bytes: entry.text_bytes() });
             }
             entry.is_in_use()

@@ -231,3 +231,21 @@ fn names_and_series_text_are_bounded() {
     let text = &series.info[0].1;
     assert!(text.len() <= 512 && text.starts_with("SELECT é") && text.ends_with("WHERE id = $1"));
 }
+
+#[test]
+fn no_more_than_max_are_listed_while_workers_count() {
+    let world = World::with(Settings { max_entries: 10, ..Settings::default() }, 1);
+    let mut worker = World::on(world.registry.clone(), 2);
+    let runs: Vec<_> = (0..60).map(select).collect();
+    let counting = thread::spawn(move || {
+        (0..2000).for_each(|_| runs.iter().for_each(|run| worker.run(run)));
+    });
+    while !counting.is_finished() {
+        assert!(world.snapshot().statements().len() <= 10);
+    }
+    assert_eq!(world.snapshot().totals().calls, 120_000);
+    let series = world.registry.scrape();
+    let text = world.snapshot().statements().iter().map(|s| s.query.len() as u64).sum::<u64>();
+    assert!(series.entries <= 10);
+    assert_eq!(series.text_bytes, text);
+}
