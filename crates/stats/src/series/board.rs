@@ -10,7 +10,7 @@ use super::{CallerSeries, Series, StatementSeries};
 use crate::scope::{Id, Scope, shortened};
 use crate::settings::Settings;
 use crate::table::Delta;
-use crate::tally::{Label, ONE_CALL, add};
+use crate::tally::{Label, ONE_CALL, Tally, add};
 use crate::units::{MILLISECOND, seconds};
 
 const OTHER: &str = "other";
@@ -23,6 +23,8 @@ const LOAD_PER_CALL: u64 = MILLISECOND / 10;
 pub(crate) struct Board {
     pins: HashSet<Fingerprint>,
     max_histograms: usize,
+    /// At rate 0 no sample stands for the ordinary calls, so their caller is `other`.
+    samples_nothing: bool,
     has_been_scraped: bool,
     upstreams: BTreeMap<Box<str>, Upstream>,
     statements: Slots<Id, StatementSlot>,
@@ -60,9 +62,11 @@ impl Board {
     pub fn configure(&mut self, settings: &Settings) {
         self.pins = settings.pin.iter().copied().collect();
         self.max_histograms = settings.max_histograms;
+        self.samples_nothing = settings.sample_rate <= 0.0;
         self.statements
             .configure(settings.max_statements, |id| self.pins.contains(&id.fingerprint));
         self.callers.configure(settings.max_statements, |_| false);
+        self.unseat_stray_callers();
         self.settle_losses();
     }
 
@@ -75,6 +79,7 @@ impl Board {
         self.statements.advance(now);
         self.callers.advance(now);
         self.count_statements(deltas);
+        self.unseat_stray_callers();
         self.count_callers(deltas);
         self.settle_losses();
     }
@@ -109,8 +114,17 @@ impl Board {
     fn count_callers(&mut self, deltas: &[Delta]) {
         let mut claims = Vec::new();
         for Delta { id, scope, fresh, .. } in deltas {
-            let callers = &fresh.tally.callers;
+            let Tally { counters, callers, .. } = &fresh.tally;
             let other = &mut upstream(&mut self.upstreams, &scope.upstream).other_callers;
+            if self.samples_nothing {
+                other.add(CallerFlow {
+                    weight: counters
+                        .calls
+                        .saturating_mul(ONE_CALL)
+                        .saturating_sub(callers.weight()),
+                    nanos: counters.nanos.saturating_sub(callers.nanos()),
+                });
+            }
             if !self.statements.holders.contains_key(id) {
                 other.add(CallerFlow { weight: callers.weight(), nanos: callers.nanos() });
                 continue;
@@ -132,6 +146,17 @@ impl Board {
             let pending = slot.map_or(other, |slot| &mut slot.pending);
             pending.add(CallerFlow { weight: share.weight, nanos: share.nanos });
         }
+    }
+
+    /// A caller's series ends with its statement's, whose text it needs.
+    fn unseat_stray_callers(&mut self) {
+        if self.statements.lost.is_empty() {
+            return;
+        }
+        let holders = self.statements.holders.iter();
+        let seated: HashSet<_> =
+            holders.map(|(id, holder)| holder.value.scope.upstream_id(id.fingerprint)).collect();
+        self.callers.retain(|(statement, _)| seated.contains(statement));
     }
 
     fn show_statements(&mut self, series: &mut Series, is_first: bool) {

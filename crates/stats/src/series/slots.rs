@@ -54,6 +54,12 @@ impl<K: Copy + Hash + Ord, V> Slots<K, V> {
         open.into_iter().take(excess).for_each(|(key, _)| self.unseat(key));
     }
 
+    /// Unseats the holders that `may_stay` refuses.
+    pub fn retain(&mut self, may_stay: impl Fn(&K) -> bool) {
+        let leaving: Vec<_> = self.holders.keys().copied().filter(|key| !may_stay(key)).collect();
+        leaving.into_iter().for_each(|key| self.unseat(key));
+    }
+
     pub fn advance(&mut self, now: u64) {
         self.now = now;
         if now - self.cooled >= SECOND {

@@ -240,3 +240,29 @@ fn buckets_go_to_the_heaviest() {
     world.run(&select(6).taking(SECOND));
     assert_eq!(with_buckets(&world), [5, 6]);
 }
+
+#[test]
+fn a_caller_gives_up_its_series_with_its_statement() {
+    let mut world = World::with(Settings { max_statements: 2, ..Settings::default() }, 1);
+    world.run(&select(1).taking(SECOND));
+    world.run(&select(2).taking(SECOND));
+    world.wait(SECOND);
+    // Too little for any one of its callers to win a series by its own heat.
+    (0..10).for_each(|route| world.run(&select(3).taking(400 * MS).route(&route.to_string())));
+    let series = world.registry.scrape();
+    let named = series.callers.iter().filter(|caller| caller.fingerprint != "other");
+    let mut named: Vec<_> = named.map(|caller| caller.fingerprint.clone()).collect();
+    named.sort();
+    assert_eq!(named, series.info.iter().map(|(id, _)| id.to_string()).collect::<Vec<_>>());
+    assert!(named.contains(&fingerprint(3).to_string()));
+    assert_eq!(series.callers.iter().map(|caller| caller.calls).sum::<f64>(), 12.0);
+}
+
+#[test]
+fn at_rate_zero_the_callers_still_add_up() {
+    let mut world = World::with(Settings { sample_rate: 0.0, ..Settings::default() }, 1);
+    world.repeat(300, &select(1).taking(10 * MS));
+    let callers = world.registry.scrape().callers;
+    let figures: Vec<_> = callers.iter().map(|caller| (caller.calls, caller.seconds)).collect();
+    assert_eq!(figures, [(1.0, 0.01), (299.0, 2.99)]);
+}
