@@ -10,12 +10,15 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event};
-use signal_hook::consts::{SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
 
 use self::feed::Feed;
 use self::fleet::Fleet;
@@ -23,6 +26,7 @@ use self::state::State;
 use crate::api::Proxies;
 
 const TICK: Duration = Duration::from_millis(50);
+const TIME_TO_RESTORE: Duration = Duration::from_secs(2);
 
 /// Watch statements, connections and findings live
 #[derive(clap::Args)]
@@ -60,10 +64,7 @@ impl Top {
         }
 
         let stop = Arc::new(AtomicBool::new(false));
-        // SIGHUP stays fatal: the terminal is gone then, and reading its keys may never return.
-        for signal in [SIGINT, SIGQUIT, SIGTERM] {
-            signal_hook::flag::register(signal, Arc::clone(&stop))?;
-        }
+        stop_on_signals(Arc::clone(&stop))?;
         let outcome = ratatui::try_init()
             .and_then(|mut terminal| watch(&mut terminal, fleet, &feed, &stop))
             .context("cannot use the terminal");
@@ -77,6 +78,19 @@ fn interval(text: &str) -> Result<Duration> {
     let allowed = Duration::from_millis(100)..=Duration::from_secs(3600);
     ensure!(allowed.contains(&interval), "it must be from 100ms to 1h");
     Ok(interval)
+}
+
+/// If the terminal is gone, reading its keys may never return. So after a while the signal is fatal.
+fn stop_on_signals(stop: Arc<AtomicBool>) -> io::Result<()> {
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
+    thread::Builder::new().name("signals".to_owned()).spawn(move || {
+        for signal in &mut signals {
+            stop.store(true, Ordering::Relaxed);
+            thread::sleep(TIME_TO_RESTORE);
+            let _only_for_unknown_signals = emulate_default_handler(signal);
+        }
+    })?;
+    Ok(())
 }
 
 fn watch(

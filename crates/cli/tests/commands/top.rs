@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use pgtally_testkit::{Proxy, Script, Startup, free_port};
+use pgtally_testkit::{Proxy, Script, Startup, free_port, run, tools};
 
 use crate::harness::*;
 use crate::terminal::Terminal;
@@ -101,4 +101,16 @@ fn it_refuses_a_pipe_and_a_proxy_that_is_not_there() {
     let nobody = format!("127.0.0.1:{}", free_port());
     outcome(&mut pgtally(&["top", "--url", &nobody])).fails_with(&["terminal", "pgtally report"]);
     assert_has(&top(&nobody).wait_for("exited with 2"), &["cannot reach", "modes restored"]);
+}
+
+#[test]
+fn a_hangup_restores_the_terminal() {
+    let proxy = proxy();
+    let terminal = top(&proxy.url());
+    terminal.wait_for("No statements yet");
+    let shell = terminal.variable("pane_pid");
+    let child = std::fs::read_to_string(format!("/proc/{shell}/task/{shell}/children")).unwrap();
+    run(tools::command("sh").args(["-c", &format!("kill -HUP {child}")]));
+    assert_has(&terminal.wait_for("exited with 0"), &["modes restored"]);
+    assert_eq!(terminal.variable("alternate_on"), "0");
 }
