@@ -49,7 +49,7 @@ mod units;
 
 pub use diff::{Change, ChangeKind, Diff, Figures, diff};
 pub use filter::Filter;
-pub use findings::{Finding, FindingKind};
+pub use findings::{Finding, FindingKind, OpenPause, with_open_pauses};
 pub use history::{History, MAX_HISTORY, Point};
 pub use hot::{Call, Client, Query, Recorder};
 pub use registry::Registry;

@@ -1,7 +1,7 @@
 //! The routes and their parameters.
 
 use pgtally_stats::Snapshot;
-use pgtally_testkit::{Batch, Proxy, Script, Startup, eventually, json, run};
+use pgtally_testkit::{Batch, PATIENCE, Proxy, Script, Startup, eventually, json, poll, run};
 
 use crate::{POSTGRES, config, fingerprint, number, project_file, start};
 
@@ -115,4 +115,20 @@ fn the_manuals_join_shows_who_blocks_whom() {
     assert!(proxy.metric("pgtally_oldest_statement_seconds", &[]) > Some(0.0));
     assert!(proxy.metric("pgtally_oldest_transaction_seconds", &[]) > Some(0.0));
     assert_eq!(proxy.metric("pgtally_connections", &[("state", "idle_in_transaction")]), Some(1.0));
+}
+
+#[test]
+fn a_transaction_that_is_still_idle_is_a_finding() {
+    let proxy = start(config().set("stats", "fold_names = ['post*']"));
+    let mut client = Script::connect(proxy.port());
+    client.query("BEGIN");
+    client.query("SELECT 1 AS forgotten");
+    let found = poll(PATIENCE, || proxy.findings().pop()).expect("a finding");
+    assert_eq!(
+        [&found["kind"], &found["query"], &found["user"]],
+        [&json!("idle_in_transaction"), &json!("SELECT $1 AS forgotten"), &json!("post*")]
+    );
+    let count = |path| proxy.json(path)["findings"].as_array().unwrap().len();
+    assert_eq!(count("/api/v1/snapshot"), 1);
+    assert_eq!(count("/api/v1/snapshot?search=begin"), 0);
 }

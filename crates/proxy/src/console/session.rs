@@ -81,9 +81,7 @@ async fn run_query(socket: &mut Socket, text: &str, control: &Arc<Control>) -> P
                 let connections = control.relay.activity().await;
                 control.read(move |_, _| tables::activity(&connections)).await
             }
-            Command::ShowFindings => {
-                control.read(|registry, now| tables::findings(&registry.findings(now))).await
-            }
+            Command::ShowFindings => tables::findings(&control.findings().await),
             Command::ShowConfig => tables::config(&control.active().config.settings()),
             Command::ShowHelp => tables::help(),
             Command::Reset => {

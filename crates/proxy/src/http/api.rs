@@ -63,8 +63,14 @@ async fn statements(State(control): Shared, uri: Uri) -> Answer {
 
 async fn snapshot(State(control): Shared, uri: Uri) -> Answer {
     let parameters = Parameters::parse(&uri, &[FILTERS, WINDOW])?;
-    let text = control.read(move |registry, now| parameters.select(registry, now).to_json()).await;
-    Ok(([(header::CONTENT_TYPE, "application/json")], text).into_response())
+    let pauses = control.open_pauses().await;
+    let text = control.read(move |registry, now| {
+        let mut snapshot = parameters.select(registry, now);
+        snapshot.add_open_pauses(pauses);
+        snapshot.retain(&parameters.filter);
+        snapshot.to_json()
+    });
+    Ok(([(header::CONTENT_TYPE, "application/json")], text.await).into_response())
 }
 
 async fn history(State(control): Shared, uri: Uri) -> Answer {
@@ -82,7 +88,7 @@ async fn distribution(State(control): Shared, uri: Uri) -> Answer {
 
 async fn findings(State(control): Shared, uri: Uri) -> Answer {
     Parameters::parse(&uri, &[])?;
-    Ok(control.read(|registry, now| listing("findings", registry.findings(now))).await)
+    Ok(listing("findings", control.findings().await))
 }
 
 async fn activity(State(control): Shared, uri: Uri) -> Answer {

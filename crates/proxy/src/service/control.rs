@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pgtally_stats::{Registry, Settings, Snapshot};
+use pgtally_stats::{Finding, OpenPause, Registry, Settings, Snapshot, with_open_pauses};
 use tokio::sync::{Mutex, watch};
 use tracing::info;
 
@@ -14,7 +14,7 @@ use super::error::{Fault, ServiceError};
 use super::lane::Lane;
 use super::systemd;
 use crate::clock::Clock;
-use crate::config::{Config, ListenAddress, read_secret};
+use crate::config::{Config, ListenAddress, Track, read_secret};
 use crate::listener::{Bound, Listener};
 use crate::relay::Relay;
 use crate::{console, http, save};
@@ -76,6 +76,32 @@ impl Control {
     ) -> T {
         let registry = Arc::clone(&self.registry);
         self.scraper.run(move || work(&registry)).await
+    }
+
+    pub async fn findings(&self) -> Vec<Finding> {
+        let pauses = self.open_pauses().await;
+        self.read(move |registry, now| with_open_pauses(registry.findings(now), pauses)).await
+    }
+
+    /// The connections that are idle in a transaction, under the names that their entries have.
+    pub async fn open_pauses(&self) -> Vec<OpenPause> {
+        let stats = &self.active().config.stats;
+        if stats.track == Track::None {
+            return Vec::new();
+        }
+        let connections = self.relay.activity().await.into_iter();
+        let idle = connections.filter(|c| c.state.starts_with("idle_in_transaction"));
+        let pauses = idle.filter_map(|connection| {
+            Some(OpenPause {
+                database: stats.folding.fold_name(&connection.database).to_string(),
+                user: stats.folding.fold_name(&connection.user).to_string(),
+                upstream: connection.upstream,
+                fingerprint: connection.fingerprint?,
+                query: connection.query?,
+                nanos: (connection.state_ms * 1e6) as u64,
+            })
+        });
+        pauses.collect()
     }
 
     pub async fn reset(&self) {

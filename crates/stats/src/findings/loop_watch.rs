@@ -18,7 +18,7 @@ const MAX_CHILDREN: usize = 8;
 const PATIENCE: u32 = 24;
 const MAX_PAUSE: u64 = 5 * SECOND;
 
-/// Allocates nothing until a statement returns many rows, and 3 kB at most.
+/// Allocates nothing until a statement returns many rows, and 4 kB at most.
 #[derive(Debug, Default)]
 pub(crate) struct LoopWatch {
     parents: Vec<Parent>,
@@ -31,6 +31,8 @@ struct Parent {
     /// Statements since the parent or the last repeat, and when that finished.
     quiet: u32,
     progressed: u64,
+    /// Statements since the parent.
+    position: u32,
     children: [Option<Child>; MAX_CHILDREN],
 }
 
@@ -41,6 +43,9 @@ struct Child {
     nanos: u64,
     /// The parent's rows when it last ran. They grow if they are fetched in batches.
     rows: u64,
+    /// The parent's position when it last ran, and the widest step between two repeats.
+    position: u32,
+    stride: u32,
 }
 
 impl LoopWatch {
@@ -75,6 +80,7 @@ impl LoopWatch {
             rows: call.rows,
             quiet: 0,
             progressed: call.finished,
+            position: 0,
             children: [None; MAX_CHILDREN],
         });
     }
@@ -88,10 +94,20 @@ impl Parent {
             return false;
         }
         self.quiet += 1;
+        self.position = self.position.saturating_add(1);
         if is_select {
-            let rows = self.rows;
+            let (rows, position) = (self.rows, self.position);
             let child = self.child(call.query.fingerprint);
-            let before = child.sums();
+            let (before, step) = (child.sums(), position - child.position);
+            // After a whole loop, a call that is out of step comes from other code.
+            let is_whole = child.rows == rows && u64::from(child.repeats) >= rows;
+            if is_whole && step > child.stride.saturating_mul(2) {
+                return self.quiet < PATIENCE;
+            }
+            if child.repeats > 0 {
+                child.stride = child.stride.max(step);
+            }
+            child.position = position;
             child.repeats = child.repeats.saturating_add(1);
             child.nanos = child.nanos.saturating_add(call.nanos);
             child.rows = rows;
@@ -119,7 +135,14 @@ impl Parent {
             self.children[weakest..].rotate_left(1);
             MAX_CHILDREN - 1
         });
-        self.children[index].get_or_insert(Child { fingerprint, repeats: 0, nanos: 0, rows: 0 })
+        self.children[index].get_or_insert(Child {
+            fingerprint,
+            repeats: 0,
+            nanos: 0,
+            rows: 0,
+            position: 0,
+            stride: 0,
+        })
     }
 
     fn longest_loop(&self) -> u32 {

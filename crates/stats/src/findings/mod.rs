@@ -2,6 +2,7 @@
 
 mod loop_watch;
 mod loops;
+mod open_pause;
 mod rules;
 mod trend;
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use loop_watch::LoopWatch;
 pub(crate) use loops::Loops;
+pub use open_pause::{OpenPause, with_open_pauses};
 pub(crate) use rules::LONG_IDLE;
 use rules::{Suspicion, WINDOWS};
 pub(crate) use trend::{Durations, Outlook, Trend};

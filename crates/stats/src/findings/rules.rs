@@ -15,7 +15,7 @@ pub(super) const WINDOWS: [u64; 2] = [5 * MINUTE, HOUR];
 /// A shorter pause in a transaction may be only the network or a busy client.
 pub(crate) const LONG_IDLE: u64 = 50 * MILLISECOND;
 /// One pause of this length is a finding.
-const VERY_LONG_IDLE: u64 = 500 * MILLISECOND;
+pub(super) const VERY_LONG_IDLE: u64 = 500 * MILLISECOND;
 /// So are long pauses that add up to this, if they follow one call in `IDLE_ONE_IN`.
 const HABITUAL_IDLE: u64 = 200 * MILLISECOND;
 const IDLE_ONE_IN: u64 = 10;
@@ -26,6 +26,8 @@ const MOSTLY_FAILING: f64 = 0.5;
 const NOTABLE_ERROR_SHARE: f64 = 0.01;
 const FEW_ERRORS: u64 = 3;
 const MANY_ERRORS: u64 = 50;
+/// Or with these, in a statement that never failed before.
+const FIRST_ERRORS: u64 = 10;
 
 const MAX_QUOTE_BYTES: usize = 160;
 
@@ -54,8 +56,8 @@ impl Suspicion {
         let share_before = (calls_before > 0).then(|| errors_before as f64 / calls_before as f64);
 
         let has_risen = share >= 2.0 * share_before.unwrap_or(0.0);
-        let is_notable =
-            errors >= MANY_ERRORS || errors >= FEW_ERRORS && share >= NOTABLE_ERROR_SHARE;
+        let enough = if errors_before == 0 { FIRST_ERRORS } else { MANY_ERRORS };
+        let is_notable = errors >= enough || errors >= FEW_ERRORS && share >= NOTABLE_ERROR_SHARE;
         (share >= MOSTLY_FAILING || has_risen && is_notable).then_some(Self::Errors {
             errors,
             calls,

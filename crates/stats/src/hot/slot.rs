@@ -10,7 +10,7 @@ use crate::tally::{Callers, Counters, Errors, Histogram, Label, ONE_CALL, Sqlsta
 
 /// A young entry hears from its slot this often, so that it has a past to be slower than even
 /// before the first drain.
-const YOUNG_BATCH: u64 = 16;
+const YOUNG_BATCH: u64 = 10;
 
 /// What one worker counted for one entry and has not yet handed over. It keeps its buffers.
 #[derive(Default)]

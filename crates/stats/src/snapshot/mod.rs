@@ -17,7 +17,7 @@ pub use format::{SNAPSHOT_VERSION, SnapshotError};
 pub use statement::{Bucket, Caller, Statement, Totals};
 
 use crate::filter::Filter;
-use crate::findings::{self, Finding};
+use crate::findings::{self, Finding, OpenPause};
 use crate::hot::Query;
 use crate::scope::{Id, Scope};
 use crate::table::{Entry, Table};
@@ -86,6 +86,11 @@ impl Snapshot {
     /// The findings, the most costly first.
     pub fn findings(&self) -> &[Finding] {
         &self.findings
+    }
+
+    /// Adds the pauses that still last to the findings.
+    pub fn add_open_pauses(&mut self, pauses: Vec<OpenPause>) {
+        self.findings = findings::with_open_pauses(mem::take(&mut self.findings), pauses);
     }
 
     /// Adds the counts of another proxy or another time.

@@ -1,4 +1,5 @@
 use pgtally_stats::FindingKind::{Errors, IdleInTransaction, Slower};
+use pgtally_stats::{OpenPause, with_open_pauses};
 use rand::RngExt;
 
 use crate::world::*;
@@ -136,4 +137,44 @@ fn each_kind_lists_its_most_costly() {
     world.idle_after(&select(1), SECOND);
     assert_eq!(world.found(Errors), (36..=60).collect::<Vec<_>>());
     assert_eq!(world.findings()[0].kind, IdleInTransaction);
+}
+
+#[test]
+fn the_first_errors_of_a_busy_statement_are_a_finding() {
+    let mut world = World::new();
+    world.repeat(4000, &select(1));
+    world.repeat(9, &select(1).failing("22012"));
+    assert_eq!(world.found(Errors), NONE);
+    world.run(&select(1).failing("22012"));
+    assert_eq!(world.found(Errors), [1]);
+}
+
+#[test]
+fn ten_calls_are_a_past_to_be_slower_than() {
+    let mut world = World::new();
+    world.repeat(10, &select(1));
+    world.repeat(10, &select(1).taking(20 * MS));
+    assert_eq!(world.found(Slower), [1]);
+}
+
+#[test]
+fn pauses_that_still_last_are_findings() {
+    let mut world = World::new();
+    world.run(&write(1));
+    world.idle_after(&write(1), 2 * SECOND);
+    let pause = |number, nanos| OpenPause {
+        upstream: "main".into(),
+        database: "shop".into(),
+        user: "app".into(),
+        fingerprint: fingerprint(number),
+        query: write(number).text.to_string(),
+        nanos,
+    };
+    let open = [pause(1, SECOND), pause(2, 5 * SECOND), pause(2, 4 * SECOND), pause(3, 400 * MS)];
+    let findings = with_open_pauses(world.findings(), open.into());
+    let figures: Vec<_> = findings.iter().map(|f| (f.fingerprint, f.count, f.cost_ms)).collect();
+    assert_eq!(figures, [(fingerprint(2), 2, 9000.0), (fingerprint(1), 2, 3000.0)]);
+    assert!(findings[0].summary.starts_with("2 transactions are idle now, the longest for 5.0 s,"));
+    assert!(findings[1].summary.starts_with("A transaction is idle now, for 1.0 s so far,"));
+    assert!(findings[1].summary.ends_with("Earlier ones sat idle for 2.0 s."));
 }

@@ -127,3 +127,15 @@ fn pgbench_raises_nothing() {
     }
     assert_eq!(world.findings(), []);
 }
+
+#[test]
+fn later_requests_that_use_the_same_lookup_leave_the_loop_standing() {
+    let mut world = World::new();
+    n_plus_one(&mut world, 10, 10);
+    for _ in 0..30 {
+        world.repeat(2, &write(10));
+        world.run(&select(2));
+    }
+    let [finding] = &world.findings()[..] else { panic!("{:?}", world.findings()) };
+    assert_eq!((finding.fingerprint, finding.count), (fingerprint(2), 10));
+}
