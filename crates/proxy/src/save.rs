@@ -4,7 +4,7 @@
 use std::error::Error;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use pgtally_stats::Snapshot;
@@ -38,16 +38,17 @@ impl Store {
         }
     }
 
-    pub fn write(&mut self, path: &Path, snapshot_json: &str) -> io::Result<()> {
+    pub fn write(&mut self, path: &Path, snapshot: &Snapshot) -> io::Result<()> {
         if self.own.as_deref() != Some(path) && path.try_exists()? {
             set_aside(path, "it was not loaded at the start")?;
         }
-        let mut staged = tempfile::Builder::new()
+        let staged = tempfile::Builder::new()
             .prefix(&staged_prefix(path))
             .suffix(STAGED_SUFFIX)
             .tempfile_in(folder_of(path))?;
-        staged.write_all(snapshot_json.as_bytes())?;
-        staged.as_file().sync_all()?;
+        let mut buffered = BufWriter::new(staged.as_file());
+        serde_json::to_writer(&mut buffered, snapshot)?;
+        buffered.into_inner()?.sync_all()?;
         staged.persist(path)?;
         self.own = Some(path.to_owned());
         File::open(folder_of(path))?.sync_all()

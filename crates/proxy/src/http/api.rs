@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use axum::extract::State;
-use axum::http::{StatusCode, Uri, header};
+use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Refusal;
+use super::large_json::LargeJson;
 use super::parameters::{FILTERS, ORDER, Parameters, WINDOW};
 use crate::service::{Control, ReloadError};
 
@@ -56,21 +57,21 @@ async fn statements(State(control): Shared, uri: Uri) -> Answer {
         drop(snapshot);
         let matched = statements.len();
         parameters.arrange(&mut statements);
-        Json(Statements { statements, other, totals, matched, started, taken }).into_response()
+        LargeJson::measure(Statements { statements, other, totals, matched, started, taken })
     });
-    Ok(answer.await)
+    Ok(answer.await.into_response())
 }
 
 async fn snapshot(State(control): Shared, uri: Uri) -> Answer {
     let parameters = Parameters::parse(&uri, &[FILTERS, WINDOW])?;
     let pauses = control.open_pauses().await;
-    let text = control.read(move |registry, now| {
+    let answer = control.read(move |registry, now| {
         let mut snapshot = parameters.select(registry, now);
         snapshot.add_open_pauses(pauses);
         snapshot.retain(&parameters.filter);
-        snapshot.to_json()
+        LargeJson::measure(snapshot)
     });
-    Ok(([(header::CONTENT_TYPE, "application/json")], text.await).into_response())
+    Ok(answer.await.into_response())
 }
 
 async fn history(State(control): Shared, uri: Uri) -> Answer {

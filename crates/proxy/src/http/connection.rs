@@ -1,15 +1,16 @@
 //! One request per connection, bounded in time and in the memory that its answer holds.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::{Body, to_bytes};
+use axum::body::{Body, HttpBody};
 use axum::extract::ConnectInfo;
+use axum::http::header::CONTENT_LENGTH;
 use axum::http::{Request, Response};
-use bytes::Bytes;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
@@ -42,10 +43,8 @@ pub(super) async fn serve(
         let response = router.call(request);
         async {
             let Ok(response) = response.await;
-            let (head, body) = response.into_parts();
-            let body: Bytes = to_bytes(body, usize::MAX).await?;
-            unsent.add(&give_up, body.len());
-            Ok::<_, axum::Error>(Response::from_parts(head, Body::from(body)))
+            unsent.add(&give_up, length_of(&response));
+            Ok::<_, Infallible>(response)
         }
     });
     let connection = http1::Builder::new()
@@ -60,6 +59,12 @@ pub(super) async fn serve(
         () = give_up.notified() => {}
         () = tokio::time::sleep(CONNECTION_TIMEOUT) => {}
     }
+}
+
+/// A body that is yet to be written has only the header to tell.
+fn length_of(response: &Response<Body>) -> usize {
+    let announced = || response.headers().get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok();
+    announced().unwrap_or(response.body().size_hint().lower() as usize)
 }
 
 impl Unsent {

@@ -3,6 +3,7 @@
 mod api;
 mod connection;
 mod guard;
+mod large_json;
 mod page;
 mod parameters;
 

@@ -85,9 +85,9 @@ async fn save_at_intervals(
 /// The writing has a thread of its own, so that a slow disk holds up no reader.
 async fn save(control: &Control, mut store: Store) -> (Store, Result<(), Fault>) {
     let Some(path) = control.active().config.stats.save.clone() else { return (store, Ok(())) };
-    let json = control.read(|registry, now| registry.snapshot(now).to_json()).await;
+    let snapshot = control.read(|registry, now| registry.snapshot(now)).await;
     blocking(move || {
-        let outcome = store.write(&path, &json).map_err(|cause| Fault::Save { path, cause });
+        let outcome = store.write(&path, &snapshot).map_err(|cause| Fault::Save { path, cause });
         (store, outcome)
     })
     .await

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use pgtally_sql::{FINGERPRINT_VERSION, Fingerprint};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Record, Snapshot};
 use crate::findings::Finding;
@@ -100,6 +100,13 @@ impl Snapshot {
 
     /// The whole snapshot, on one line.
     pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("all keys are strings")
+    }
+}
+
+/// As JSON, this is what [`Snapshot::from_json`] reads.
+impl Serialize for Snapshot {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let entries = self.entries.iter().map(|((fingerprint, scope), record)| StoredEntry {
             upstream: Cow::Borrowed(&scope.upstream),
             database: Cow::Borrowed(&scope.database),
@@ -119,6 +126,6 @@ impl Snapshot {
             other: Cow::Borrowed(&self.other),
             findings: Cow::Borrowed(&self.findings),
         };
-        serde_json::to_string(&file).expect("all keys are strings")
+        file.serialize(serializer)
     }
 }
