@@ -58,6 +58,8 @@ fn prometheus_sees_no_counter_fall_through_churn_and_a_reset() {
         let values = series["values"].as_array().unwrap().iter().map(sample);
         assert!(values.collect::<Vec<_>>().is_sorted(), "{series}");
     }
+    // On a crowded machine a scrape can time out, and take a series' one showing at zero with it.
+    let lost_a_scrape = prometheus.value("min_over_time(up[10m])") == Some(0.0);
     for (name, expected) in [
         ("pgtally_statements_total", calls),
         ("pgtally_statement_calls_total", calls),
@@ -66,13 +68,11 @@ fn prometheus_sees_no_counter_fall_through_churn_and_a_reset() {
     ] {
         let seen = prometheus
             .value(&format!("sum(max_over_time({name}[10m]) - min_over_time({name}[10m]))"));
-        assert_eq!(seen, Some(expected), "{name}");
+        let seen = seen.unwrap();
+        assert!(seen == expected || lost_a_scrape && seen < expected, "{name}: {seen}");
         // increase() extrapolates beyond the last sample of each series, and never subtracts.
         let increase = prometheus.value(&format!("sum(increase({name}[10m]))")).unwrap();
-        assert!(
-            (expected..expected * 1.1).contains(&increase),
-            "{name}: {increase} for {expected}"
-        );
+        assert!((seen..seen * 1.1).contains(&increase), "{name}: {increase} for {expected}");
     }
 
     for block in project_file("docs/metrics.md").split("```promql").skip(1) {
