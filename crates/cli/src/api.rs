@@ -10,6 +10,7 @@ use pgtally_sql::Fingerprint;
 use pgtally_stats::Snapshot;
 use serde::Deserialize;
 use ureq::http::{Method, Request, StatusCode, Uri};
+use ureq::tls::TlsConfig;
 
 use crate::output;
 use crate::source::MAX_SNAPSHOT_BYTES;
@@ -105,8 +106,11 @@ impl Access {
             Some(file) => Some(read_secret(file).map_err(output::whole)?),
             None => variable("PGTALLY_TOKEN"),
         };
+        let ring = rustls::crypto::ring::default_provider();
+        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(ring.into()).build();
         // The token goes to the named address only: not to a web proxy, and not after a redirect.
         let config = ureq::Agent::config_builder()
+            .tls_config(tls)
             .proxy(None)
             .max_redirects(0)
             .http_status_as_error(false)
