@@ -11,6 +11,7 @@ use crate::certificates::Leaf;
 use crate::installation::Installation;
 use crate::process::{Process, free_port, or_panic, run};
 use crate::scratch::{Scratch, as_server_account, without_libpq_settings};
+use crate::tools;
 use crate::wait::{PATIENCE, poll};
 
 /// The superuser of every scratch server.
@@ -94,7 +95,7 @@ impl Postgres {
 
     /// One of this version's client programs (`pgbench`, `pg_dump`, …), aimed at `port`.
     pub fn command(&self, program: &str, port: u16) -> Command {
-        let mut command = Command::new(self.installation.program(program));
+        let mut command = tools::with_search_path(self.installation.program(program));
         self.aim(&mut command, port).env("LC_ALL", "C").env("PGCLIENTENCODING", "UTF8");
         command
     }

@@ -43,8 +43,12 @@ pub fn program(name: &str) -> PathBuf {
 
 #[track_caller]
 pub fn command(name: &str) -> Command {
-    let mut command = Command::new(program(name));
-    // A script must find its interpreter, which may be in the cache too.
+    with_search_path(program(name))
+}
+
+/// What `program` starts in turn, such as a script's interpreter, may be in the cache too.
+pub(crate) fn with_search_path(program: PathBuf) -> Command {
+    let mut command = Command::new(program);
     command.env("PATH", env::join_paths(search_path()).expect("the folders came from a PATH"));
     command
 }

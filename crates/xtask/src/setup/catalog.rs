@@ -40,6 +40,7 @@ pub const OLDEST_POSTGRES: Tool = Tool {
 };
 
 pub const PGBOUNCER: Tool = tool("PgBouncer", &["pgbouncer"], &[Source::Debian(&["pgbouncer"])]);
+pub const CURL: Tool = tool("curl", &["curl"], &[Source::Debian(&["curl"])]);
 pub const HAPROXY: Tool = tool("HAProxy", &["haproxy"], &[Source::Debian(&["haproxy"])]);
 pub const SYSBENCH: Tool = tool("sysbench", &["sysbench"], &[Source::Debian(&["sysbench"])]);
 pub const CHROMIUM: Tool = tool(

@@ -38,7 +38,7 @@ pub fn for_tests() -> Result<()> {
     setup.newest_postgres()?;
     setup.prefer(&catalog::OLDEST_POSTGRES);
     setup.require(&[catalog::PGBOUNCER, catalog::PROMETHEUS, catalog::SYSTEMD_ANALYZE])?;
-    setup.require(&[catalog::TMUX, catalog::CHROMIUM])?;
+    setup.require(&[catalog::CURL, catalog::TMUX, catalog::CHROMIUM])?;
     setup.languages()
 }
 
