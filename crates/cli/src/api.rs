@@ -106,6 +106,7 @@ impl Access {
             Some(file) => Some(read_secret(file).map_err(output::whole)?),
             None => variable("PGTALLY_TOKEN"),
         };
+        #[allow(deprecated, reason = "it is the provider that the proxy uses")]
         let ring = rustls::crypto::ring::default_provider();
         let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(ring.into()).build();
         // The token goes to the named address only: not to a web proxy, and not after a redirect.
