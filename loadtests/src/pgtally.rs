@@ -1,12 +1,11 @@
 //! The binary under test: building it, starting it on a given driver, and reading its totals.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use pgtally_testkit::tools::workspace;
-use pgtally_testkit::{Config, Proxy, Value};
+use pgtally_testkit::{Config, Proxy, Value, build_release_proxy};
 
 use crate::contender::Kind;
 
@@ -24,7 +23,7 @@ pub struct Counts {
 
 impl Pgtally {
     pub fn find(binary: Option<PathBuf>, mut contenders: Vec<Kind>) -> Result<Pgtally> {
-        let binary = binary.map_or_else(build_release, Ok)?;
+        let binary = binary.map_or_else(build_release_proxy, Ok)?;
         let binary = binary.canonicalize().with_context(|| binary.display().to_string())?;
         let chosen = !contenders.is_empty();
         if !chosen {
@@ -88,19 +87,4 @@ impl Counts {
 pub fn unobserved_connections(proxy: &Proxy) -> Result<u64> {
     let name = "pgtally_unobserved_connections_total";
     Ok(proxy.metric(name, &[]).with_context(|| format!("no {name} in /metrics"))? as u64)
-}
-
-fn build_release() -> Result<PathBuf> {
-    let output = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
-        .args(["build", "--release", "--package", "pgtally"])
-        .arg("--message-format=json-render-diagnostics")
-        .current_dir(workspace())
-        .stderr(Stdio::inherit())
-        .output()
-        .context("cannot start cargo")?;
-    ensure!(output.status.success(), "the release build failed");
-    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
-    let executables =
-        messages.filter_map(|message| Some(message.ok()?["executable"].as_str()?.into()));
-    executables.last().context("cargo built no executable")
 }

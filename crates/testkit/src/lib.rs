@@ -14,6 +14,7 @@
 pub mod tools;
 
 mod backend;
+mod cargo;
 mod certificates;
 mod config;
 mod frontend;
@@ -27,13 +28,14 @@ mod script;
 mod wait;
 
 pub use backend::{Message, Reply};
+pub use cargo::{build_proxy, build_release_proxy, cargo};
 pub use certificates::{Authority, Leaf};
 pub use config::Config;
 pub use frontend::{Batch, Startup};
 pub use installation::Installation;
 pub use pgbouncer::PgBouncer;
 pub use postgres::{DATABASE, PASSWORD, Postgres, PostgresBuilder, USER};
-pub use process::{Process, free_port, run, try_run};
+pub use process::{Process, free_port, run, show, try_run};
 pub use proxy::{Proxy, Response};
 pub use rustix::process::Signal;
 pub use script::Script;

@@ -74,6 +74,14 @@ pub fn try_run(command: &mut Command) -> Result<String> {
     Ok(stdout.into_owned())
 }
 
+/// Runs `command` with our own output, and fails if it does.
+pub fn show(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let status = command.status().with_context(|| format!("cannot start {program}"))?;
+    ensure!(status.success(), "{program} failed ({status})");
+    Ok(())
+}
+
 /// A loopback port that was free a moment ago, for programs that cannot listen on port 0.
 pub fn free_port() -> u16 {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("loopback has a free port");

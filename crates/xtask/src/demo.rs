@@ -7,9 +7,9 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use pgtally_testkit::{Batch, Config, Postgres, Proxy, Script, Startup, poll, try_run};
-
-use crate::cargo::{build_proxy, show};
+use pgtally_testkit::{
+    Batch, Config, Postgres, Proxy, Script, Startup, build_proxy, poll, show, try_run,
+};
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use pgtally_testkit::tools;
-
-use crate::cargo::{cargo, show};
+use pgtally_testkit::{cargo, show, tools};
 
 pub fn run() -> Result<()> {
     let mut files = Vec::new();

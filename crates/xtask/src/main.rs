@@ -1,6 +1,5 @@
 //! The project's own commands: `cargo xtask help` lists them.
 
-mod cargo;
 mod demo;
 mod lint;
 mod regress;
@@ -10,8 +9,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use clap::Parser;
-
-use crate::cargo::{cargo, show};
+use pgtally_testkit::{cargo, show};
 
 /// Each command first installs the tools that it needs and the machine lacks.
 #[derive(Parser)]

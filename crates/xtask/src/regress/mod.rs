@@ -8,10 +8,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use pgtally_testkit::{Config, Installation, Postgres, Process, Proxy, poll, tools};
+use pgtally_testkit::{Config, Installation, Postgres, Process, Proxy, build_proxy, poll, tools};
 
 use self::verdict::Verdict;
-use crate::cargo::build_proxy;
 
 #[derive(clap::Args)]
 pub struct Options {

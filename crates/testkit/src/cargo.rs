@@ -1,11 +1,14 @@
-//! Running cargo, and other programs whose output the user should see.
+//! Running cargo from a program that cargo started.
 
 use std::env;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
-use pgtally_testkit::{Value, tools, try_run};
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::process::try_run;
+use crate::tools;
 
 /// Cargo at the root of the checkout.
 pub fn cargo() -> Command {
@@ -21,22 +24,23 @@ pub fn cargo() -> Command {
     cargo
 }
 
-/// Builds `pgtally` and returns the binary's path.
+/// Builds `pgtally` with the tests' dependency features, so that they reuse the build.
 pub fn build_proxy() -> Result<PathBuf> {
+    build(&["--workspace", "--bin", "pgtally"])
+}
+
+/// Builds `pgtally` as `cargo install` does.
+pub fn build_release_proxy() -> Result<PathBuf> {
+    build(&["--release", "--package", "pgtally"])
+}
+
+/// Returns the binary's path.
+fn build(options: &[&str]) -> Result<PathBuf> {
     let mut build = cargo();
-    // The whole workspace decides the dependencies' features, so that the tests reuse this build.
-    build.args(["build", "--workspace", "--bin", "pgtally"]);
+    build.arg("build").args(options);
     build.args(["--message-format", "json-render-diagnostics"]);
     let messages = try_run(build.stderr(Stdio::inherit()))?;
     let mut messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let binary = messages.find_map(|message| message["executable"].as_str().map(PathBuf::from));
     binary.context("cargo built no binary")
-}
-
-/// Runs `command` with our own output, and fails if it does.
-pub fn show(command: &mut Command) -> Result<()> {
-    let program = command.get_program().display().to_string();
-    let status = command.status().with_context(|| format!("cannot start {program}"))?;
-    ensure!(status.success(), "{program} failed ({status})");
-    Ok(())
 }
