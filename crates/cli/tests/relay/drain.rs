@@ -1,4 +1,4 @@
-use pgtally_testkit::{Batch, Config, Postgres, Script, Signal};
+use pgtally_testkit::{Batch, Config, Postgres, Script, Signal, run, tools};
 
 use crate::{DRIVERS, start};
 
@@ -36,3 +36,28 @@ fn a_drain_closes_each_connection_between_transactions_as_the_server_would() {
         assert!(proxy.exit_status().success());
     }
 }
+
+#[test]
+fn libpq_gets_the_sqlstate_for_the_statement_after_a_commit() {
+    let postgres = Postgres::start();
+    for driver in DRIVERS {
+        let proxy = start(Config::new(postgres.address()).io(driver));
+        let mut python = tools::python();
+        postgres.aim(&mut python, proxy.port());
+        let printed = run(python.args(["-c", COMMIT_WHILE_DRAINING, &proxy.pid().to_string()]));
+        assert_eq!(printed.trim(), "57P01");
+    }
+}
+
+const COMMIT_WHILE_DRAINING: &str = "
+import os, signal, sys, psycopg
+connection = psycopg.connect()
+connection.execute('SELECT 1')
+os.kill(int(sys.argv[1]), signal.SIGTERM)
+try:
+    while True:
+        connection.commit()
+        connection.execute('SELECT 1')
+except psycopg.Error as error:
+    print(error.sqlstate)
+";

@@ -20,6 +20,7 @@ mod worker;
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use pgtally_session::Settings;
 use pgtally_stats::Registry;
@@ -36,6 +37,8 @@ use self::throttle::Throttle;
 use self::worker::Workers;
 use crate::clock::Clock;
 use crate::config::{Config, ListenAddress, StatsConfig, Track};
+
+const DRAIN_SWEEP: Duration = Duration::from_millis(50);
 
 pub(crate) struct Relay {
     shared: Arc<Shared>,
@@ -145,10 +148,9 @@ impl Relay {
     /// Refuses logins, and returns when every connection has ended. It can be cancelled.
     pub(crate) async fn drain(&self) {
         self.shared.draining.send_replace(true);
-        self.shared.workers.drain();
-        let upstreams: Vec<_> = self.running().upstreams.values().cloned().collect();
-        for upstream in upstreams {
-            upstream.emptied().await;
+        while self.running().upstreams.values().any(|upstream| upstream.connections() > 0) {
+            self.shared.workers.drain();
+            tokio::time::sleep(DRAIN_SWEEP).await;
         }
     }
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use tokio::sync::watch;
 use tokio_rustls::TlsConnector;
 
 use super::RelayError;
@@ -36,7 +36,7 @@ pub(super) struct Upstream {
     pub unobserved: AtomicU64,
     pub cancel_requests: AtomicU64,
     logins: [AtomicU64; Outcome::ALL.len()],
-    connections: watch::Sender<usize>,
+    connections: AtomicUsize,
 }
 
 /// How a login ended.
@@ -68,27 +68,18 @@ impl Upstream {
             unobserved: AtomicU64::new(0),
             cancel_requests: AtomicU64::new(0),
             logins: Default::default(),
-            connections: watch::Sender::new(0),
+            connections: AtomicUsize::new(0),
         }
     }
 
     pub(super) fn admit(self: &Arc<Self>, max_connections: usize) -> Option<Slot> {
-        let admitted = self.connections.send_if_modified(|connections| {
-            let has_room = *connections < max_connections;
-            *connections += usize::from(has_room);
-            has_room
-        });
-        admitted.then(|| Slot { upstream: Arc::clone(self) })
+        let one_more = |connections| (connections < max_connections).then_some(connections + 1);
+        self.connections.fetch_update(SeqCst, SeqCst, one_more).ok()?;
+        Some(Slot { upstream: Arc::clone(self) })
     }
 
     pub(super) fn connections(&self) -> usize {
-        *self.connections.borrow()
-    }
-
-    /// It can be cancelled.
-    pub(super) async fn emptied(&self) {
-        // The sender is our own, so the channel cannot close.
-        let _ = self.connections.subscribe().wait_for(|&connections| connections == 0).await;
+        self.connections.load(SeqCst)
     }
 
     pub(super) fn count_login(&self, outcome: Outcome) {
@@ -109,6 +100,6 @@ pub(super) struct Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.upstream.connections.send_modify(|connections| *connections -= 1);
+        self.upstream.connections.fetch_sub(1, SeqCst);
     }
 }

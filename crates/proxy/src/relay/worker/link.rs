@@ -9,6 +9,8 @@ use super::leg::{Later, Leg, Side, Wire};
 use super::observer::Observer;
 use crate::relay::refusal::admin_shutdown;
 
+const RESTING_NANOS: u64 = 100_000_000;
+
 pub(super) struct Link {
     legs: [Leg; 2],
     pub observer: Observer,
@@ -58,6 +60,9 @@ impl Link {
         desk: &mut Desk,
         wire: &mut impl Wire,
     ) {
+        if desk.draining && from == Side::Client && !bytes.is_empty() {
+            self.close_between_transactions(desk, wire);
+        }
         if self.leg(from).has_tls() {
             let mut plain = desk.buffers.take();
             let decrypted = self.leg(from).decrypt(bytes, &mut plain);
@@ -71,7 +76,6 @@ impl Link {
         } else {
             self.forward(from, bytes, desk, wire);
         }
-        self.close_if_drained(desk, wire);
     }
 
     /// `side` has closed its writing half.
@@ -91,10 +95,16 @@ impl Link {
         self.leg(side).broken = true;
     }
 
-    /// While draining, ends the connection if it is between transactions.
-    pub(super) fn close_if_drained(&mut self, desk: &mut Desk, wire: &mut impl Wire) {
-        if desk.draining && !self.leg(Side::Server).ended && self.observer.is_between_transactions()
-        {
+    /// Ends a connection that has been idle for a while. An error that arrives along with an answer
+    /// is a mere notice to libpq, which would then report a lost connection and no SQLSTATE.
+    pub(super) fn close_if_resting(&mut self, now: u64, desk: &mut Desk) {
+        if self.observer.status().is_some_and(|status| now - status.since >= RESTING_NANOS) {
+            self.close_between_transactions(desk, &mut Later);
+        }
+    }
+
+    fn close_between_transactions(&mut self, desk: &mut Desk, wire: &mut impl Wire) {
+        if !self.leg(Side::Server).ended && self.observer.is_between_transactions() {
             self.leg(Side::Server).send(TERMINATE_MESSAGE, &mut desk.buffers, wire);
             self.leg(Side::Client).send(&admin_shutdown(), &mut desk.buffers, wire);
             self.ended(Side::Server, desk, wire);

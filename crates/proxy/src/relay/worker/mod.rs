@@ -137,6 +137,7 @@ impl Workers {
         self.handles.iter().for_each(|handle| handle.send(Command::Configure(settings.clone())));
     }
 
+    /// Closes the connections that are idle now, and from now on any that begins a transaction.
     pub(super) fn drain(&self) {
         self.handles.iter().for_each(|handle| handle.send(Command::Drain));
     }

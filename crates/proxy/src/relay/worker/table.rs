@@ -10,7 +10,7 @@ use rustix::net::{Shutdown, shutdown};
 use slab::Slab;
 
 use super::desk::{Desk, Supplies};
-use super::leg::{Later, Side};
+use super::leg::Side;
 use super::link::Link;
 use super::{Command, Established};
 use crate::relay::census::{Activity, Censuses};
@@ -75,8 +75,9 @@ impl<State: Default> Table<State> {
                 Command::Census(reply) => drop(reply.send(self.censuses())),
                 Command::Drain => {
                     self.desk.draining = true;
+                    let now = self.desk.clock.now();
                     for (key, connection) in &mut self.connections {
-                        connection.link.close_if_drained(&mut self.desk, &mut Later);
+                        connection.link.close_if_resting(now, &mut self.desk);
                         touched.push(key);
                     }
                 }
