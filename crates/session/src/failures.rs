@@ -121,6 +121,8 @@ impl Step<'_, '_> {
         };
         let start = exchange.front.start;
         Ok(Some(match exchange.front_text() {
+            // Without a position it came from running a known statement, as from `to_tsquery`.
+            Some(_) if offset.is_none() && blamed.statement.accepted.get() => blamed,
             Some(text) if error.sqlstate == SYNTAX_ERROR => {
                 let offset = offset.map(|offset| offset.saturating_sub(start));
                 reader.rejected(blamed, text.from(start), offset)

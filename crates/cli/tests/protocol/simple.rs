@@ -92,6 +92,17 @@ fn a_syntax_error_blames_the_statement_at_its_position() {
 }
 
 #[test]
+fn a_syntax_error_in_a_value_belongs_to_a_statement_that_has_run() {
+    on_newest(|rig| {
+        let mut client = rig.connect();
+        client.query("SELECT to_tsquery('a')");
+        client.try_query("SELECT to_tsquery('a b')").fails("42601");
+        let search = "SELECT to_tsquery($1)";
+        rig.expect(Ledger::new().ran(search, 1, 1).failed(search, "42601"));
+    });
+}
+
+#[test]
 fn a_stray_quote_leaks_no_value() {
     everywhere(|rig| {
         let mut client = rig.connect();
