@@ -95,6 +95,10 @@ fn the_manuals_join_shows_who_blocks_whom() {
     waiter.send(Batch::new().query("SELECT pg_advisory_xact_lock(77) AS wanted"));
     let blocked = format!("SELECT cardinality(pg_blocking_pids({}))", waiter.backend_pid());
     eventually("the waiter waits", || POSTGRES.sql(&blocked) == "1");
+    // A new statement's text is held back while the server may yet reject it.
+    eventually("both statements are shown", || {
+        proxy.activity().iter().all(|connection| connection["query"].is_string())
+    });
 
     let manual = project_file("docs/api.md");
     let sql = manual.split("```sql").nth(1).unwrap().split("```").next().unwrap();
