@@ -39,8 +39,9 @@ fn checks(files: &[PathBuf]) -> Vec<(&'static str, Command)> {
     };
 
     // The fuzzers and the comparison tool are workspaces of their own.
-    let manifests = ending_in(&["Cargo.toml"]).into_iter();
-    for manifest in manifests.filter(|manifest| is_workspace(manifest)) {
+    let mut workspaces = ending_in(&["Cargo.toml"]);
+    workspaces.retain(|manifest| is_workspace(manifest));
+    for manifest in &workspaces {
         check("rustfmt", cargo(), &["fmt", "--all", "--check", "--manifest-path"], &[manifest]);
     }
 
@@ -59,6 +60,8 @@ fn checks(files: &[PathBuf]) -> Vec<(&'static str, Command)> {
     }
 
     check("shellcheck", tools::command("shellcheck"), &[], &ending_in(&[".sh", ".ci/run"]));
+    let options = ["--config", "loadtests/.luacheckrc", "--"];
+    check("luacheck", tools::command("luacheck"), &options, &ending_in(&[".lua"]));
 
     let mut javac = tools::command("javac");
     javac.arg("-classpath").arg(tools::jdbc_jar());
@@ -66,9 +69,12 @@ fn checks(files: &[PathBuf]) -> Vec<(&'static str, Command)> {
     let options = ["-Xlint:all,-path", "-Werror", "-d", "target/javac"];
     check("javac", javac, &options, &ending_in(&[".java"]));
 
-    let mut clippy = cargo();
-    clippy.args(["clippy", "--quiet", "--workspace", "--all-targets", "--", "-D", "warnings"]);
-    checks.push(("clippy", clippy));
+    for manifest in workspaces {
+        let mut clippy = cargo();
+        clippy.args(["clippy", "--quiet", "--workspace", "--all-targets", "--manifest-path"]);
+        clippy.arg(manifest).args(["--", "-D", "warnings"]);
+        checks.push(("clippy", clippy));
+    }
     checks
 }
 

@@ -62,6 +62,12 @@ pub const SHELLCHECK: Tool = tool(
     &["shellcheck"],
     &[conda("shellcheck", "shellcheck=0.11.0"), Source::Debian(&["shellcheck"])],
 );
+pub const LUACHECK: Tool = tool("Luacheck", &["luacheck"], &[Source::DebianAsRoot(&["lua-check"])]);
+/// The comparison tool's bindings to libpg_query are generated with it.
+pub const LIBCLANG: Tool = Tool {
+    is_fit: || succeeds("sh", &["-c", r"/sbin/ldconfig -p | grep -qE 'libclang(-[0-9]+)?\.so'"]),
+    ..tool("libclang", &[], &[Source::DebianAsRoot(&["libclang-dev"])])
+};
 
 pub const PYTHON: Tool = Tool {
     is_fit: || succeeds("python3", &["-c", "import sys; assert sys.version_info >= (3, 11)"]),

@@ -29,7 +29,7 @@ pub fn for_bench() -> Result<()> {
 
 pub fn for_lints() -> Result<()> {
     let mut setup = Setup::begin()?;
-    setup.require(&[catalog::SHELLCHECK])?;
+    setup.require(&[catalog::SHELLCHECK, catalog::LUACHECK, catalog::LIBCLANG])?;
     setup.languages()
 }
 
