@@ -82,7 +82,8 @@ keywords! {
         Deallocate Declare Delete Discard Double Execute Explain First Function Grouping Hold
         Identity Input Insert Key Local Merge Move Names National Next Option_ P0 Password Precision
         Prepare Prepared Procedure Release Replace Reset Revoke Rollback Rollup Routine Row
-        Savepoint Session Set Sets Transaction Unnest Update Values Without Work Xml Zone;
+        Savepoint Session Set Sets System Tablespace Transaction Unnest Update Values Without Work
+        Xml Zone;
 }
 
 impl Keyword {

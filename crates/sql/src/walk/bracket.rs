@@ -136,6 +136,13 @@ impl Walk<'_, '_> {
         self.frame.is_call =
             place == Place::AfterValue || after == Keyword::Group || clause == Clause::Windows;
         match (after, verb) {
+            // The source of an `INSERT` may stand in brackets.
+            (_, Verb::Insert) if clause == Clause::Tables => {
+                self.frame.is_call = false;
+                if self.reader.keyword() == Keyword::Values {
+                    self.frame.verb = Verb::Insert;
+                }
+            }
             (Keyword::From, Verb::InsertRelayed) => self.frame.verb = Verb::Insert,
             // The options of a sequence follow, as they do after its name.
             (Keyword::Identity, _) if !self.frame.is_query => self.place = Place::AfterValue,

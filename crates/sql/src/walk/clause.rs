@@ -60,6 +60,7 @@ impl Walk<'_, '_> {
                 self.reader.keep();
                 self.hide_name();
             }
+            Set | Password if self.command.only_sets() && self.utility_word(keyword) => {}
             Set if self.frame.verb == Verb::Update && self.frame.clause == Clause::Tables => {
                 (self.frame.clause, self.frame.is_query, self.frame.is_written) =
                     (Clause::Assignments, true, true);
@@ -99,6 +100,7 @@ impl Walk<'_, '_> {
     fn end_clause(&mut self, keyword: Keyword) {
         let frame = &mut self.frame;
         frame.is_written &= frame.clause != Clause::Assignments;
+        frame.is_call &= !matches!(keyword, Union | Intersect | Except);
         frame.clause = match (keyword, frame.clause) {
             (On, Clause::Tables) if frame.is_query => Clause::TableDetail,
             (Window, _) => Clause::Windows,
@@ -120,8 +122,12 @@ impl Walk<'_, '_> {
             From if self.after == Distinct || self.frame.verb == Verb::None => {}
             From => (self.frame.clause, self.frame.is_written) = (Clause::Tables, false),
             With if self.place == Place::Item => self.frame.clause = Clause::Tables,
-            Table if self.frame.is_query => self.frame.clause = Clause::Tables,
-            Of if self.frame.verb == Verb::Select => self.frame.clause = Clause::Tables,
+            Table if self.frame.is_query => {
+                (self.frame.clause, self.frame.is_call) = (Clause::Tables, false)
+            }
+            Of if (self.frame.verb, self.frame.clause) == (Verb::Select, Clause::Other) => {
+                self.frame.clause = Clause::Tables
+            }
             Join | Into => self.frame.clause = Clause::Tables,
             Column if !self.frame.is_query => self.frame.clause = Clause::TableDetail,
             Grant | Revoke if self.outer.is_empty() && !self.frame.is_query => {
@@ -225,7 +231,11 @@ impl Walk<'_, '_> {
         if self.reader.at(opener)
             && self.lists.collapse(&mut self.reader, enclosure, self.frame.is_written)
         {
-            self.moved(Place::AfterValue);
+            if enclosure == Enclosure::Array {
+                self.after_constant()
+            } else {
+                self.moved(Place::AfterValue)
+            }
         }
     }
 

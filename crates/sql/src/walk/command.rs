@@ -6,6 +6,7 @@ use super::bracket::{Bracket, Clause};
 use super::{Command, Place, Walk};
 use crate::Kind;
 use crate::keyword::Keyword::{self, *};
+use crate::keyword::RESERVED;
 use crate::lexer::Class;
 
 impl Walk<'_, '_> {
@@ -30,7 +31,9 @@ impl Walk<'_, '_> {
         let is_outermost = self.outer.is_empty();
         match (keyword, self.command) {
             (Password, Command::Role) => self.password(),
-            (Set, Command::Role | Command::Routine | Command::Definition) if is_outermost => {
+            (Set, Command::Role | Command::Server | Command::Routine | Command::Definition)
+                if is_outermost && !matches!(self.after, Table | Only | Exists | Column) =>
+            {
                 return self.set_clause();
             }
             (Begin, Command::Routine)
@@ -166,13 +169,22 @@ impl Walk<'_, '_> {
         self.command = match self.reader.keyword() {
             Function | Procedure | Routine => Command::Routine,
             Role | User | Group => Command::Role,
+            Database | System => Command::Server,
             _ => Command::Definition,
         };
         if self.command == Command::Role {
             self.reader.keep();
             self.moved(Place::Item);
             // The role itself may be called `password`.
-            if self.reader.keyword() == Password && self.reader.lexer.peek().class == Class::Word {
+            if self.reader.keyword() == Password
+                && matches!(self.reader.lexer.peek().keyword, With | Password | Set)
+            {
+                self.name();
+            }
+        } else if self.command == Command::Routine {
+            self.name();
+            // The routine itself may be called `return` or `values`.
+            if self.reader.at(Class::Word) && !self.reader.keyword().is(RESERVED) {
                 self.name();
             }
         }

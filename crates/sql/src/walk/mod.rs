@@ -58,6 +58,8 @@ enum Command {
     Explain,
     /// `CREATE` or `ALTER` of a role, user or group.
     Role,
+    /// `CREATE` or `ALTER` of a database, and `ALTER SYSTEM`.
+    Server,
     /// `CREATE` or `ALTER` of a function or procedure.
     Routine,
     /// Any other `CREATE` or `ALTER`.
@@ -67,6 +69,13 @@ enum Command {
     /// `VACUUM` or `ANALYZE`, whose tables follow bracketed options.
     Maintenance,
     Other,
+}
+
+impl Command {
+    /// Whether it holds no query, even if one of its names is a word that would start one.
+    fn only_sets(self) -> bool {
+        matches!(self, Command::Role | Command::Server)
+    }
 }
 
 impl<'a, 't> Walk<'a, 't> {

@@ -2,7 +2,7 @@
 
 use super::bracket::{Bracket, Clause, Verb};
 use super::{Command, Place, Walk};
-use crate::keyword::{Keyword, NAMES_OBJECT, NEVER_FUNCTION, RESERVED, SIZED_TYPE};
+use crate::keyword::{Keyword, MAY_LEAD, NAMES_OBJECT, NEVER_FUNCTION, RESERVED, SIZED_TYPE};
 use crate::lexer::{Class, Token};
 
 impl Walk<'_, '_> {
@@ -49,8 +49,11 @@ impl Walk<'_, '_> {
         if !Keyword::of(name.hash).is(SIZED_TYPE) {
             return false;
         }
-        let is_declared =
-            matches!(self.before_name, (Place::AfterValue, _) | (_, Keyword::As | Keyword::To));
+        let (place, after) = self.before_name;
+        // A column may have the name of a sequence's option, such as `start`.
+        let is_declared = place == Place::AfterValue
+            || after == Keyword::As
+            || !self.frame.is_query && (after == Keyword::To || after.is(MAY_LEAD));
         let is_never_call = name.keyword.is(NEVER_FUNCTION) && self.place != Place::AfterDot;
         self.reader.after_modifiers().is_some_and(|after| {
             is_declared

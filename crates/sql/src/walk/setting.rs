@@ -56,6 +56,9 @@ impl Walk<'_, '_> {
             assigned_variable
         } else if worded_variable(&mut probe) {
             worded_variable
+        } else if self.command.only_sets() && self.place != Place::Item && is_mistaken(&self.reader)
+        {
+            variable
         } else {
             return false;
         };
@@ -73,10 +76,10 @@ impl Walk<'_, '_> {
     pub(super) fn option_value(&mut self) {
         self.keep(Place::Operand);
         let reader = &mut self.reader;
-        if reader.at(Class::Word)
-            && matches!(reader.lexer.peek().class, Class::Comma | Class::Close)
-        {
-            reader.hide();
+        let mut probe = reader.probe();
+        if variable(&mut probe) && matches!(probe.lexer.token.class, Class::Comma | Class::Close) {
+            reader.add_constant(reader.lexer.token.spaced);
+            reader.lexer = probe.lexer;
             self.moved(Place::AfterValue);
         }
     }
@@ -108,6 +111,13 @@ fn names_dialect(reader: &Reader<'_, '_>) -> bool {
     };
     name.eq_ignore_ascii_case(b"client_encoding")
         || name.eq_ignore_ascii_case(b"standard_conforming_strings")
+}
+
+/// Whether the `SET` here, which has no `=`, is none of the forms that need none.
+fn is_mistaken(reader: &Reader<'_, '_>) -> bool {
+    let mut probe = reader.probe();
+    probe.keep();
+    probe.keyword() != Tablespace && variable(&mut probe) && probe.keyword() != From
 }
 
 /// Adds a variable's name, with all its parts.
