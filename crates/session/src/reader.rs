@@ -1,7 +1,6 @@
 //! Turns SQL into shared statements, rendering text only for a fingerprint that is new.
 
 use std::cell::Cell;
-use std::collections::HashSet;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -75,7 +74,7 @@ pub(crate) struct Reader {
     tag_keys: TagKeys,
     budget: Arc<Budget>,
     statements: ByHash<u64, Rc<Statement>>,
-    tags: HashSet<Rc<Tags>>,
+    tags: ByHash<u64, Rc<Tags>>,
     cached_bytes: usize,
     scratch_tags: Tags,
     scratch_name: Vec<u8>,
@@ -90,7 +89,7 @@ impl Reader {
             tag_keys: TagKeys::new(&settings.tags),
             budget: Arc::clone(&budgets.stored),
             statements: ByHash::default(),
-            tags: HashSet::new(),
+            tags: ByHash::default(),
             cached_bytes: 0,
             scratch_tags: Tags::default(),
             scratch_name: Vec::new(),
@@ -209,20 +208,23 @@ impl Reader {
         // Some libraries put their comment after the final semicolon.
         let trailing = rest.trim_ascii_start().starts_with(b"/*")
             && self.normalizer.scan(rest, text.dialect).is_none();
-        if !found.has_comment && !trailing {
-            return None;
-        }
-        let commented = if trailing { text.bytes } else { own };
+        let commented = match found.first_comment {
+            Some(start) if trailing => &text.bytes[start..],
+            Some(start) => &own[start..],
+            None if trailing => rest,
+            None => return None,
+        };
         self.scratch_tags.read(commented, text.dialect, &self.tag_keys);
         if self.scratch_tags.is_empty() {
             return None;
         }
-        if let Some(tags) = self.tags.get(&self.scratch_tags) {
+        let key = xxh3_64(self.scratch_tags.as_str().as_bytes());
+        if let Some(tags) = self.tags.get(&key) {
             return Some(Rc::clone(tags));
         }
         self.make_room(self.scratch_tags.as_str().len() + ITEM_BYTES);
         let tags = Rc::new(self.scratch_tags.clone());
-        self.tags.insert(Rc::clone(&tags));
+        self.tags.insert(key, Rc::clone(&tags));
         Some(tags)
     }
 

@@ -13,8 +13,8 @@ pub struct Statement {
     pub end: usize,
     /// What it does to a session.
     pub kind: Kind,
-    /// Whether there is a comment before `end`, so that there may be [`Tags`](crate::Tags).
-    pub has_comment: bool,
+    /// Where the first comment before `end` starts. [`Tags::read`](crate::Tags::read) can begin there.
+    pub first_comment: Option<usize>,
 }
 
 /// What a statement does, as far as an observer of its session must know.

@@ -9,6 +9,8 @@ use crate::Dialect;
 pub(crate) fn comments(sql: &[u8], dialect: Dialect, mut visit: impl FnMut(&[u8])) {
     let mut lexer = Lexer::new(sql, 0, dialect);
     let mut at = 0;
+    // No comment starts after this, so a leading one does not cost a pass over the statement.
+    let Some(last_mark) = memchr::memrchr2(b'/', b'-', sql) else { return };
     loop {
         while at < lexer.token.start {
             if !starts_comment(&sql[at..]) {
@@ -19,7 +21,7 @@ pub(crate) fn comments(sql: &[u8], dialect: Dialect, mut visit: impl FnMut(&[u8]
             visit(&sql[at + 2..if sql[at] == b'/' { end - 2 } else { end }]);
             at = end;
         }
-        if lexer.token.class == Class::End {
+        if lexer.token.class == Class::End || lexer.token.start > last_mark {
             return;
         }
         at = lexer.token.end;

@@ -123,7 +123,7 @@ impl<'a, 't> Walk<'a, 't> {
             start,
             end,
             kind: std::mem::replace(&mut self.kind, Kind::Utility),
-            has_comment: self.reader.lexer.first_comment < end,
+            first_comment: Some(self.reader.lexer.first_comment).filter(|&at| at < end),
         })
     }
 

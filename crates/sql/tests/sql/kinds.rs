@@ -90,7 +90,7 @@ fn names_and_bodies_are_located() {
 fn a_statement_knows_its_extent_and_its_comments() {
     let extent = |sql| {
         let statement = scan(sql);
-        (statement.start, statement.end, statement.has_comment)
+        (statement.start, statement.end, statement.first_comment.is_some())
     };
     assert_eq!(extent(" ; END ; /* next */ END"), (3, 8, false));
     assert_eq!(extent("/**/ END -- last"), (5, 16, true));
