@@ -69,11 +69,7 @@ impl Names {
 
     /// Turns `EXECUTE` and `FETCH` into the statement that they run, where it is known.
     pub(crate) fn resolve(&mut self, sql: &mut Sql) -> Tally {
-        let target = match sql.effect {
-            Effect::Execute(name) => Target::Statement(name),
-            Effect::Fetch(name) => Target::Portal(name),
-            _ => return Tally::default(),
-        };
+        let Some(target) = sql.effect.runs() else { return Tally::default() };
         let Some((Some(known), carried)) = self.get_mut(target) else { return Tally::default() };
         let tags = sql.tags.take().or_else(|| known.tags.clone());
         *sql = Sql { tags, ..known.clone() };

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use pgtally_sql::{Dialect, Fingerprint, Kind, Normalizer, TagKeys, Tags};
+use pgtally_wire::frontend::Target;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::budget::{Budget, Charge};
@@ -53,6 +54,17 @@ pub(crate) enum Effect {
     ChangeDialect,
     /// The statement was not read, so only its tag can tell.
     Unread,
+}
+
+impl Effect {
+    /// What an `EXECUTE` or a `FETCH` runs.
+    pub(crate) fn runs(self) -> Option<Target<Name>> {
+        match self {
+            Effect::Execute(name) => Some(Target::Statement(name)),
+            Effect::Fetch(name) => Some(Target::Portal(name)),
+            _ => None,
+        }
+    }
 }
 
 /// The SQL of a request.

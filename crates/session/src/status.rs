@@ -63,11 +63,7 @@ impl Session {
         if !sql.statement.accepted.get() && now < self.known.since + REJECTED_WITHIN {
             return None;
         }
-        let target = match sql.effect {
-            Effect::Execute(name) => Some(Target::Statement(name)),
-            Effect::Fetch(name) => Some(Target::Portal(name)),
-            _ => None,
-        };
+        let target = sql.effect.runs();
         if let Some((Some(known), _)) = target.and_then(|target| self.known.names.get_mut(target)) {
             sql = known.clone();
         }
