@@ -45,7 +45,8 @@ mod settings;
 mod snapshot;
 mod table;
 mod tally;
-mod units;
+#[doc(hidden)]
+pub mod units;
 
 pub use diff::{Change, ChangeKind, Diff, Figures, diff};
 pub use filter::Filter;

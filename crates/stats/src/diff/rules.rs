@@ -8,7 +8,7 @@ use super::{ChangeKind, Figures};
 use crate::findings::FindingKind;
 use crate::snapshot::{Latency, Snapshot};
 use crate::tally::Tally;
-use crate::units::{MILLISECOND, counted, millis, spoken};
+use crate::units::{MILLISECOND, millis, spoken, spoken_count};
 
 /// With fewer calls on either side, durations are not compared.
 const MIN_CALLS: u64 = 20;
@@ -100,7 +100,7 @@ pub(super) fn failing(old: Option<&Profile<'_>>, new: &Profile<'_>) -> Option<Ve
         errors >= MIN_NEW_ERRORS && if old.is_some() { is_clear } else { share >= 0.5 };
     let past =
         old.map_or(String::new(), |_| format!(", against {old_errors} of {old_calls} before"));
-    let calls = counted(new.calls(), "call");
+    let calls = spoken_count(new.calls(), "call");
     let summary = format!(
         "{errors} of {calls} failed{past}, most often with SQLSTATE {}.",
         commonest.as_str()
@@ -172,7 +172,7 @@ impl Profile<'_> {
     }
 
     fn usage(&self) -> String {
-        format!("{} in {}", counted(self.calls(), "call"), spoken(self.tally.counters.nanos))
+        format!("{} in {}", spoken_count(self.calls(), "call"), spoken(self.tally.counters.nanos))
     }
 
     /// A commit takes as long as the disk likes, and on a shared machine that varies tenfold.

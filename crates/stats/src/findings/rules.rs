@@ -7,7 +7,7 @@ use super::loops::Loop;
 use super::trend::Slowdown;
 use crate::scope::shortened;
 use crate::tally::{Sqlstate, Tally};
-use crate::units::{HOUR, MILLISECOND, MINUTE, counted, spoken};
+use crate::units::{HOUR, MILLISECOND, MINUTE, spoken, spoken_count};
 
 /// Errors and pauses are judged over each of these, so that neither a burst nor a trickle hides.
 pub(super) const WINDOWS: [u64; 2] = [5 * MINUTE, HOUR];
@@ -109,7 +109,7 @@ impl Suspicion {
                  with one query (a join, `= ANY($1)` or the ORM's eager loading) would save up to {}.",
                 shortened(query, MAX_QUOTE_BYTES),
                 sums.repeats,
-                counted(sums.loops.unsigned_abs(), "loop"),
+                spoken_count(sums.loops.unsigned_abs(), "loop"),
                 shortened(parent_query, MAX_QUOTE_BYTES),
                 spoken(self.cost()),
             ),
@@ -127,7 +127,7 @@ impl Suspicion {
             ),
             Self::Errors { errors, calls, commonest, share_before, .. } => format!(
                 "{errors} of {} failed ({}{}), most often with SQLSTATE {}. {}",
-                counted(calls, "recent call"),
+                spoken_count(calls, "recent call"),
                 percent(errors as f64 / calls as f64),
                 share_before.map_or(String::new(), |share| format!(", up from {}", percent(share))),
                 commonest.as_str(),
