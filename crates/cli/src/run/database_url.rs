@@ -3,14 +3,26 @@
 //! A general URL parser would refuse what libpq allows: no host, or several.
 
 use std::net::SocketAddr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{
+    AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode, utf8_percent_encode,
+};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// Options that would lead around the proxy, or refuse the plain hop to it.
-const DROPPED: [&str; 7] =
-    ["host", "hostaddr", "port", "requiressl", "ssl", "sslnegotiation", "sslrootcert"];
+const DROPPED: [&str; 8] = [
+    "host",
+    "hostaddr",
+    "port",
+    "requiressl",
+    "ssl",
+    "sslcertmode",
+    "sslnegotiation",
+    "sslrootcert",
+];
 const DISABLED: [&str; 3] = ["channel_binding", "gssencmode", "sslmode"];
 
 /// Every part keeps its spelling and its delimiter. It holds a password, so it is not `Debug`.
@@ -48,10 +60,21 @@ impl DatabaseUrl {
         })
     }
 
+    pub fn is_jdbc(&self) -> bool {
+        self.scheme.starts_with("jdbc:")
+    }
+
+    /// An option without `=`, as JDBC allows, is empty.
     pub fn option(&self, name: &str) -> Option<String> {
-        let mut pairs = self.options.iter().filter_map(|pair| pair.split_once('='));
+        let mut pairs = self.options.iter().map(|pair| pair.split_once('=').unwrap_or((pair, "")));
         let (_, value) = pairs.rfind(|(key, _)| *key == name)?;
         Some(percent_decode_str(value).decode_utf8_lossy().into_owned())
+    }
+
+    pub fn set_passfile(&mut self, file: &Path) {
+        self.options.retain(|pair| !pair.starts_with("passfile="));
+        let file = percent_encode(file.as_os_str().as_bytes(), RESERVED);
+        self.options.push(format!("passfile={file}"));
     }
 
     /// No option is added, because some drivers refuse those that they do not know.

@@ -1,96 +1,76 @@
 //! The variables by which a command finds its server, and their redirection to the proxy.
 
-use std::env;
+use std::env::{self, VarError};
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use pgtally_proxy::config::{ProxyConfig, UpstreamTls};
 
 use super::database_url::DatabaseUrl;
+use super::dotenv::Dotenv;
 use crate::output;
 
-/// Variables that would lead around the proxy, or refuse the plain hop to it.
-const REMOVED: [&str; 6] = [
-    "PGHOSTADDR",
-    "PGCHANNELBINDING",
-    "PGGSSENCMODE",
-    "PGREQUIRESSL",
-    "PGSSLNEGOTIATION",
-    "PGSSLROOTCERT",
+/// Values that would refuse the plain hop to the proxy, and the default that does not.
+const TOO_STRICT: [(&str, &str, &str); 4] = [
+    ("PGCHANNELBINDING", "require", "prefer"),
+    ("PGGSSENCMODE", "require", "prefer"),
+    ("PGSSLCERTMODE", "require", "allow"),
+    ("PGSSLNEGOTIATION", "direct", "postgres"),
 ];
 
 pub struct Environment {
-    url: DatabaseUrl,
+    /// `None` if `.env` has one for another kind of database.
+    pub url: Option<DatabaseUrl>,
+    dotenv: Dotenv,
 }
 
 impl Environment {
     pub fn read() -> Result<Environment> {
-        let url = match variable("DATABASE_URL") {
-            // Replacing it could turn a test suite loose on the server's default database.
-            Some(url) => DatabaseUrl::parse(&url).context(
+        if let Err(VarError::NotUnicode(_)) = env::var("DATABASE_URL") {
+            bail!("DATABASE_URL is not UTF-8: write its other bytes as %XX");
+        }
+        let mut environment = Environment { url: None, dotenv: Dotenv::read()? };
+        // Replacing a URL could turn a test suite loose on the server's default database.
+        environment.url = match (exported("DATABASE_URL"), environment.dotenv.get("DATABASE_URL")) {
+            (Some(url), _) => Some(DatabaseUrl::parse(&url).context(
                 "DATABASE_URL is not a PostgreSQL URL: \
                  unset it, or write it as postgresql://USER:PASSWORD@HOST/DATABASE",
-            )?,
-            None => {
-                DatabaseUrl::new(variable("PGUSER").as_deref(), variable("PGDATABASE").as_deref())
+            )?),
+            (None, Some(url)) => DatabaseUrl::parse(&url),
+            (None, None) => {
+                let [user, database] =
+                    ["PGUSER", "PGDATABASE"].map(|name| environment.variable(name));
+                Some(DatabaseUrl::new(user.as_deref(), database.as_deref()))
             }
         };
-        Ok(Environment { url })
-    }
-
-    /// Gives the proxy's leg to the server the protection that the command asked for its own.
-    pub fn hand_over_tls(&self, proxy: &mut ProxyConfig) -> Result<()> {
-        let root = self.setting("sslrootcert", "PGSSLROOTCERT");
-        let trusts_system = root.as_deref() == Some("system");
-        let ca = match root {
-            Some(_) if trusts_system => None,
-            Some(file) => Some(PathBuf::from(file)),
-            None => env::home_dir()
-                .map(|home| home.join(".postgresql/root.crt"))
-                .filter(|file| file.exists()),
-        };
-        let mode = (self.url.option("sslmode").or(self.url.option("ssl")))
-            .or(variable("PGSSLMODE"))
-            .or(self.setting("requiressl", "PGREQUIRESSL").filter(|required| required == "1"));
-        proxy.upstream_tls = match mode.as_deref() {
-            None if trusts_system => UpstreamTls::VerifyFull,
-            None | Some("allow" | "prefer") => UpstreamTls::Prefer,
-            Some("disable" | "false" | "0") => UpstreamTls::Disable,
-            // libpq checks the chain under `require` too, once it has a root to check it with.
-            Some("require" | "true" | "1") if ca.is_some() => UpstreamTls::VerifyCa,
-            Some("require" | "true" | "1" | "no-verify") => UpstreamTls::Require,
-            Some("verify-ca") => UpstreamTls::VerifyCa,
-            Some("verify-full") => UpstreamTls::VerifyFull,
-            Some(_) => bail!(
-                "the sslmode of DATABASE_URL or PGSSLMODE is none of libpq's: \
-                 correct it, or give --upstream-tls"
-            ),
-        };
-        if matches!(proxy.upstream_tls, UpstreamTls::VerifyCa | UpstreamTls::VerifyFull) {
-            proxy.upstream_ca = ca;
-        }
-        Ok(())
+        Ok(environment)
     }
 
     pub fn redirect(&self, command: &mut Command, proxy: SocketAddr) {
-        for name in REMOVED {
-            command.env_remove(name);
+        command.env("PGHOST", proxy.ip().to_string()).env("PGPORT", proxy.port().to_string());
+        self.reset(command, "PGHOSTADDR", "");
+        match &self.url {
+            Some(url) => drop(command.env("DATABASE_URL", url.through(proxy))),
+            None => output::complain(
+                "the DATABASE_URL of .env is not PostgreSQL's, so it stays as it is",
+            ),
         }
-        command
-            .env("PGHOST", proxy.ip().to_string())
-            .env("PGPORT", proxy.port().to_string())
-            .env("PGSSLMODE", "disable")
-            .env("DATABASE_URL", self.url.through(proxy));
+        self.lower_sslmode(command);
 
-        for (option, name) in
-            [("channel_binding", "PGCHANNELBINDING"), ("gssencmode", "PGGSSENCMODE")]
-        {
+        for (option, name) in [
+            ("channel_binding", "PGCHANNELBINDING"),
+            ("gssencmode", "PGGSSENCMODE"),
+            ("sslcertmode", "PGSSLCERTMODE"),
+        ] {
             if self.setting(option, name).as_deref() == Some("require") {
                 output::complain(format_args!(
                     "{option}=require cannot pass through a proxy, so it is off for this run"
                 ));
+            }
+        }
+        for (name, strict, default) in TOO_STRICT {
+            if self.variable(name).is_some_and(|value| value.trim() == strict) {
+                self.reset(command, name, default);
             }
         }
         if self.setting("service", "PGSERVICE").is_some() {
@@ -101,11 +81,54 @@ impl Environment {
         }
     }
 
-    fn setting(&self, option: &str, name: &str) -> Option<String> {
-        self.url.option(option).or_else(|| variable(name))
+    /// An option of the URL, or else the variable that is its default.
+    pub fn setting(&self, option: &str, name: &str) -> Option<String> {
+        let option = self.url.as_ref().and_then(|url| url.option(option));
+        option.filter(|value| !value.is_empty()).or_else(|| self.variable(name))
+    }
+
+    /// As the command has it once it has loaded `.env`.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        exported(name).or_else(|| self.dotenv.get(name))
+    }
+
+    /// The variables hold for all of the command's connections. `prefer` reaches the proxy, and
+    /// keeps those to other servers encrypted.
+    fn lower_sslmode(&self, command: &mut Command) {
+        let mut lowered = None;
+        if self.variable("PGREQUIRESSL").is_some_and(|value| value.starts_with('1')) {
+            self.reset(command, "PGREQUIRESSL", "0");
+            lowered = Some("require");
+        }
+        if self.variable("PGSSLROOTCERT").as_deref() == Some("system") {
+            self.reset(command, "PGSSLROOTCERT", "");
+            lowered = Some("verify-full");
+        }
+        let mode = self.variable("PGSSLMODE");
+        if let Some(mode) = mode.as_deref().map(str::trim) {
+            lowered = Some(mode).filter(|mode| !["disable", "allow", "prefer"].contains(mode));
+        }
+        if !matches!(mode.as_deref(), Some("disable" | "allow")) {
+            self.reset(command, "PGSSLMODE", "prefer");
+        }
+        if let Some(mode) = lowered {
+            output::complain(format_args!(
+                "PGSSLMODE is lowered from {mode} to the default, prefer, so that the command can \
+                 reach the proxy. Connections that go around the proxy no longer insist on TLS"
+            ));
+        }
+    }
+
+    /// Unsets a variable, since drivers differ over its values: node-postgres reads `prefer` as
+    /// `verify-full`. One that `.env` would set again has to be spelled out.
+    fn reset(&self, command: &mut Command, name: &str, default: &str) {
+        match self.dotenv.get(name) {
+            Some(_) => command.env(name, default),
+            None => command.env_remove(name),
+        };
     }
 }
 
-fn variable(name: &str) -> Option<String> {
+fn exported(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

@@ -2,8 +2,10 @@
 
 mod child;
 mod database_url;
+mod dotenv;
 mod environment;
 mod passfile;
+mod tls;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -31,8 +33,8 @@ const NOT_FOUND: u8 = 127;
 /// Run a command through a private proxy, then print the report
 ///
 /// PGHOST, PGPORT and DATABASE_URL point the command at the proxy; the user, password, database
-/// and options of your DATABASE_URL are kept. Its sslmode, or PGSSLMODE, is the default of
-/// --upstream-tls. pgtally exits with the command's status.
+/// and options of your DATABASE_URL, or of the one in ./.env, are kept. Its sslmode, or PGSSLMODE,
+/// is the default of --upstream-tls. pgtally exits with the command's status.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pgtally run --upstream localhost:5432 -- pytest
@@ -61,7 +63,7 @@ impl Run {
         let report = self.layout.destination()?;
         let saved =
             self.snapshot.as_deref().map(|file| Destination::new(Some(file))).transpose()?;
-        let environment = Environment::read()?;
+        let mut environment = Environment::read()?;
         let config = self.config(&environment)?;
         let upstream = config.proxies[0].upstream.clone();
 
@@ -74,11 +76,11 @@ impl Run {
 
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
-        environment.redirect(&mut command, proxy);
-        let passfile = passfile::redirect(&mut command, &upstream, proxy)
+        let passfiles = passfile::redirect(&mut command, &mut environment, &upstream, proxy)
             .context("cannot adapt the password file to the proxy's address")?;
+        environment.redirect(&mut command, proxy);
         let status = child::run(&mut command);
-        drop(passfile);
+        drop(passfiles);
 
         let snapshot = runtime.block_on(service.finish()).map_err(output::whole);
         runtime.shutdown_background();
@@ -103,7 +105,7 @@ impl Run {
         let mut proxy = self.options.proxy(upstream::address(&self.upstream)?);
         proxy.listen = ListenAddress::Tcp(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)));
         if self.options.upstream_tls.is_none() {
-            environment.hand_over_tls(&mut proxy)?;
+            tls::hand_over(environment, &mut proxy)?;
         }
         let mut config = Config::new(proxy);
         config.http.listen = None;

@@ -4,8 +4,9 @@ use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
-use pgtally_testkit::{Authority, PASSWORD, Postgres, Process, Signal, free_port, run};
+use pgtally_testkit::{Authority, PASSWORD, Postgres, Process, Signal, free_port, run, tools};
 
 use crate::harness::*;
 use crate::terminal::Terminal;
@@ -73,30 +74,140 @@ fn a_database_url_keeps_all_but_its_route() {
     assert_has(&outcome.success(), &["courier|template1|kept", "1 call of 1 statement"]);
 }
 
+const IS_ENCRYPTED: &str = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
+
+static AUTHORITY: LazyLock<Authority> = LazyLock::new(Authority::new);
+static WITH_TLS: LazyLock<Postgres> =
+    LazyLock::new(|| Postgres::builder().tls(&AUTHORITY.localhost()).start());
+
+fn run_against(postgres: &Postgres, variables: &[(&str, &str)]) -> Command {
+    let mut command = pgtally(&["run", "--upstream", &postgres.address(), "--"]);
+    postgres.aim(&mut command, postgres.port()).envs(variables.iter().copied());
+    command
+}
+
 #[test]
 fn the_commands_sslmode_protects_the_leg_to_the_server() {
-    let (authority, stranger) = (Authority::new(), Authority::new());
-    let postgres = Postgres::builder().tls(&authority.localhost()).start();
-    let connect = |postgres: &Postgres, mode, root: &Authority| {
-        let mut command = pgtally(&["run", "--upstream", &postgres.address(), "--"]);
-        postgres.aim(&mut command, postgres.port());
-        command.env("PGSSLMODE", mode).env("PGSSLROOTCERT", root.certificate());
-        psql_by_url(&mut command, "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()")
+    let stranger = Authority::new();
+    let [root, other] = [&*AUTHORITY, &stranger].map(|it| it.certificate().display().to_string());
+    let connect = |postgres, mode, root| {
+        let mut command = run_against(postgres, &[("PGSSLMODE", mode), ("PGSSLROOTCERT", root)]);
+        // The test's authority stands in for a public one.
+        psql_by_url(command.env("SSL_CERT_FILE", AUTHORITY.certificate()), IS_ENCRYPTED)
     };
-    assert!(connect(&postgres, "verify-full", &authority).success().starts_with("t\n"));
-    assert!(connect(&postgres, "disable", &authority).success().starts_with("f\n"));
-    connect(&postgres, "verify-full", &stranger).fails_with(&["certificate"]);
-    connect(&POSTGRES, "require", &authority).fails_with(&["TLS"]);
+    for (mode, root) in [
+        ("verify-full", &*root),
+        ("require", "/absent.crt"),
+        ("", "system"),
+        ("verify-full", "system"),
+    ] {
+        assert!(connect(&WITH_TLS, mode, root).success().starts_with("t\n"), "{mode} {root}");
+    }
+    assert!(connect(&WITH_TLS, "disable", &root).success().starts_with("f\n"));
+    for (mode, root, cause) in [
+        ("verify-full", &*other, "certificate"),
+        ("require", &other, "certificate"),
+        ("verify-full", "/absent.crt", "/absent.crt"),
+        ("verify-ca", "", "needs a root certificate"),
+        ("require", "system", "needs sslmode=verify-full"),
+        ("verify-ca", "system", "needs sslmode=verify-full"),
+    ] {
+        connect(&WITH_TLS, mode, root).fails_with(&[cause]);
+    }
+    connect(&POSTGRES, "require", &root).fails_with(&["TLS"]);
+}
+
+#[test]
+fn a_urls_options_mean_what_they_do_to_its_driver() {
+    let connect = |url: &str| {
+        let mut command = run_against(&WITH_TLS, &[("DATABASE_URL", url)]);
+        outcome(command.args([&client("psql"), "-XAtwc", IS_ENCRYPTED]))
+    };
+    let root = AUTHORITY.certificate().display().to_string();
+    for url in [
+        &format!("jdbc:postgresql://db/app?ssl=true&sslrootcert={root}"),
+        "jdbc:postgresql://db/app?ssl=true&sslmode=REQUIRE",
+        "jdbc:postgresql://db/app?ssl=true&sslfactory=org.postgresql.ssl.NonValidatingFactory",
+        "postgresql://db/app?sslmode=disable&ssl=true",
+    ] {
+        assert!(connect(url).success().starts_with("t\n"), "{url}");
+    }
+    for url in ["jdbc:postgresql://db/app?ssl=true", "jdbc:postgresql://db/app?ssl"] {
+        connect(url).fails_with(&["certificate"]);
+    }
+}
+
+#[test]
+fn connections_around_the_proxy_stay_encrypted() {
+    let root = AUTHORITY.certificate().display().to_string();
+    let script = r#""$0" -XAtwc "$1" && "$0" -XAtwc "$1" -p "$2" && "$0" -XAtwc "$1" "port=$2 $3""#;
+    for (variables, own_mode, is_lowered) in [
+        (&[][..], "", false),
+        (&[("PGSSLMODE", "prefer")], "", false),
+        (&[("PGSSLMODE", "require"), ("PGSSLNEGOTIATION", "direct")], "", true),
+        (&[("PGREQUIRESSL", "1")], "", true),
+        (&[("PGSSLMODE", "verify-full"), ("PGSSLROOTCERT", &root)], "sslmode=verify-full", true),
+    ] {
+        let mut command = run_against(&WITH_TLS, variables);
+        command.args(["sh", "-c", script, &client("psql"), IS_ENCRYPTED]);
+        let outcome = outcome(command.arg(WITH_TLS.port().to_string()).arg(own_mode));
+        assert_eq!(outcome.stderr.contains("PGSSLMODE is lowered"), is_lowered, "{outcome:?}");
+        assert_has(&outcome.success(), &["t\nt\nt\n", "1 call of 1 statement"]);
+    }
+}
+
+#[test]
+fn node_postgres_reaches_the_proxy_under_a_lowered_mode() {
+    let script = "const client = new (require('pg').Client)(); \
+                  client.connect().then(() => client.query('SELECT 1')).then(() => client.end())";
+    let mut command = run_against(&WITH_TLS, &[("PGSSLMODE", "require")]);
+    command.env("NODE_PATH", tools::node_modules()).arg(tools::program("node"));
+    assert_has(&outcome(command.args(["-e", script])).success(), &["1 call of 1 statement"]);
+}
+
+#[test]
+fn the_url_of_a_dotenv_file_is_rewritten_not_replaced() {
+    let project = tempfile::tempdir().unwrap();
+    let file = project.path().join(".env");
+    let in_project = || {
+        let mut command = pgtally_run(&[]);
+        command.current_dir(&project);
+        command
+    };
+    let database = |mut command| psql_by_url(&mut command, "SELECT current_database()").success();
+
+    fs::create_dir(&file).unwrap();
+    assert!(database(in_project()).starts_with("postgres\n"));
+    fs::remove_dir(&file).unwrap();
+
+    let text = "\u{feff}export DATABASE_URL=\"postgres://127.0.0.1:1/template1\" # tests\r\n";
+    fs::write(&file, text).unwrap();
+    assert_has(&database(in_project()), &["template1\n", "1 call of 1 statement"]);
+    assert_eq!(fs::read_to_string(&file).unwrap(), text);
+    let mut exported = in_project();
+    exported.env("DATABASE_URL", "postgres://127.0.0.1:1/postgres");
+    assert!(database(exported).starts_with("postgres\n"));
+
+    fs::write(&file, "DATABASE_URL=sqlite:///db.sqlite3\nPGSSLMODE=require\n").unwrap();
+    let shown = outcome(in_project().args(["sh", "-c", "echo ${DATABASE_URL-unset} $PGSSLMODE"]));
+    assert_has(&shown.stderr, &["DATABASE_URL of .env", "lowered from require"]);
+    assert!(shown.success().starts_with("unset prefer\n"));
 }
 
 #[test]
 fn the_password_file_still_applies() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, format!("{}:*:postgres:{PASSWORD}\n", POSTGRES.address())).unwrap();
+    let file = tempfile::NamedTempFile::with_prefix("pass file").unwrap();
+    let line = format!("{}:*:postgres:{PASSWORD}\r\n", POSTGRES.address());
+    fs::write(&file, [&b"# caf\xe9, in Latin-1\r\n"[..], line.as_bytes()].concat()).unwrap();
     fs::set_permissions(&file, Permissions::from_mode(0o600)).unwrap();
-    let mut command = pgtally_run(&[]);
-    command.env_remove("PGPASSWORD").env("PGPASSFILE", file.path());
-    assert!(psql_by_url(&mut command, "SELECT 7").success().starts_with("7\n"));
+    let path = file.path().display().to_string();
+    let url =
+        format!("postgres://{}/postgres?passfile={}", POSTGRES.address(), path.replace(' ', "%20"));
+    for (name, value) in [("PGPASSFILE", path), ("DATABASE_URL", url)] {
+        let mut command = pgtally_run(&[]);
+        command.env_remove("PGPASSWORD").env(name, value);
+        assert!(psql_by_url(&mut command, "SELECT 7").success().starts_with("7\n"));
+    }
 }
 
 #[test]
