@@ -30,6 +30,9 @@ services:
       - ./pgtally.toml:/etc/pgtally/pgtally.toml:ro
       - pgtally:/var/lib/pgtally
     secrets: [token]
+    environment:
+      # For `docker compose exec pgtally pgtally report`.
+      PGTALLY_TOKEN_FILE: /run/secrets/token
     cap_drop: [ALL]
     security_opt: [no-new-privileges:true]
     ulimits:

@@ -121,6 +121,20 @@ tests:
           - exp_labels: { severity: warning, instance: a, upstream: main }
             exp_annotations: { summary: A transaction on main through a has been open for 20m 0s. }
 
+  - name: at Prometheus's default interval an outage alerts, across a restart too, and one failure does not
+    interval: 1m
+    input_series:
+      - { series: 'pgtally_logins_total{instance="a", upstream="main", outcome="unreachable"}', values: 0+50x5 5+50x4 205x10 }
+      - { series: 'pgtally_logins_total{instance="b", upstream="main", outcome="unreachable"}', values: 0 0 1x18 }
+    alert_rule_test:
+      - alertname: PgtallyUpstreamUnreachable
+        eval_time: 4m
+        exp_alerts: &unreachable
+          - exp_labels: { severity: critical, instance: a, upstream: main, outcome: unreachable }
+            exp_annotations: { summary: a cannot reach main. Its log has the cause. }
+      - { alertname: PgtallyUpstreamUnreachable, eval_time: 7m, exp_alerts: *unreachable }
+      - { alertname: PgtallyUpstreamUnreachable, eval_time: 13m, exp_alerts: [] }
+
   - name: errors alert when they are both many and a large share
     interval: 1m
     input_series:

@@ -32,8 +32,11 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer scrapes, so its clients may have no database."
 
+      # A rate needs two scrapes in its window, and so long a window would outlast `for` after one failure.
       - alert: PgtallyUpstreamUnreachable
-        expr: rate(pgtally_logins_total{outcome="unreachable"}[1m]) > 0
+        expr: |
+          pgtally_logins_total{outcome="unreachable"} > 0
+            != pgtally_logins_total{outcome="unreachable"} offset 90s
         for: 2m
         labels: { severity: critical }
         annotations:

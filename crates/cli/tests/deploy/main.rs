@@ -5,6 +5,7 @@ mod prometheus;
 mod systemd;
 
 use std::fs;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -51,6 +52,28 @@ fn the_compose_stack_has_a_valid_prometheus_configuration() {
 }
 
 #[test]
+fn commands_in_the_compose_container_have_the_token() {
+    let folder = TempDir::new().unwrap();
+    let proxy = start("compose", &folder);
+    let stack = fs::read_to_string(localized("compose/compose.yaml", &folder)).unwrap();
+    let file = stack.lines().find_map(|line| line.trim().strip_prefix("PGTALLY_TOKEN_FILE: "));
+    let mut report = Command::new(PGTALLY);
+    report.env_clear().args(["report", "--url", &format!("127.0.0.1:{}", http_port(&proxy))]);
+    assert!(!report.output().unwrap().status.success());
+    run(report.env("PGTALLY_TOKEN_FILE", file.unwrap()));
+}
+
+#[test]
+fn the_sidecar_answers_probes_over_both_ip_versions() {
+    let proxy = start("kubernetes", &TempDir::new().unwrap());
+    let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+    for host in ["127.0.0.1", "[::1]"] {
+        let url = format!("http://{host}:{}/readyz", http_port(&proxy));
+        assert_eq!(agent.get(url).call().unwrap().status(), 200);
+    }
+}
+
+#[test]
 fn the_manuals_formula_gives_the_number_of_series() {
     let postgres = Postgres::start();
     let config = Config::new(postgres.address()).set("stats", "save = 'stats.pgtally'");
@@ -66,6 +89,20 @@ fn the_manuals_formula_gives_the_number_of_series() {
     assert!(read("../docs/fleets.md").contains(formula));
     let series = proxy.metrics().lines().filter(|line| !line.starts_with('#')).count();
     assert_eq!(series, 14 + 28 + 9 * 7 + 19 * 3 + 1);
+}
+
+/// A proxy with a platform's configuration, on free ports and without a server.
+fn start(platform: &str, folder: &TempDir) -> Proxy {
+    let config = fs::read_to_string(localized(&format!("{platform}/pgtally.toml"), folder));
+    let config = config.unwrap().replace(":6433", ":0").replace(":6434", ":0");
+    Proxy::start(
+        PGTALLY,
+        config.replace("0.0.0.0", "127.0.0.1").replace("postgres:5432", "127.0.0.1:1"),
+    )
+}
+
+fn http_port(proxy: &Proxy) -> u16 {
+    proxy.http_address().parse::<SocketAddr>().unwrap().port()
 }
 
 /// A copy in `folder` whose paths lead to files that exist here.
