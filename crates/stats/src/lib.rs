@@ -33,11 +33,14 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod call;
 mod diff;
+mod evidence;
 mod filter;
 mod findings;
 mod history;
 mod hot;
+mod lock;
 mod registry;
 mod scope;
 mod series;
@@ -48,14 +51,16 @@ mod tally;
 #[doc(hidden)]
 pub mod units;
 
+pub use call::{Call, Query};
 pub use diff::{Change, ChangeKind, Diff, Figures, diff};
 pub use filter::Filter;
 pub use findings::{Finding, FindingKind, OpenPause, with_open_pauses};
 pub use history::{History, MAX_HISTORY, Point};
-pub use hot::{Call, Client, Query, Recorder};
+pub use hot::{Client, Recorder};
 pub use registry::Registry;
-pub use series::{CallerSeries, DURATION_BUCKETS, Series, StatementSeries};
+pub use series::{CallerSeries, Series, StatementSeries};
 pub use settings::{MAX_ENTRIES, Settings};
 pub use snapshot::{
     Bucket, Caller, Estimate, SNAPSHOT_VERSION, Snapshot, SnapshotError, Statement, Totals,
 };
+pub use tally::buckets::DURATION_BUCKETS;

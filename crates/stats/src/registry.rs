@@ -1,16 +1,16 @@
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 use std::{fmt, mem};
 
 use crate::filter::Filter;
 use crate::findings::{self, Finding};
 use crate::history::{History, Timeline};
-use crate::hot::{Cache, Client, Recorder, Sampling, WorkerCache};
+use crate::hot::{Cache, Client, Recorder, Shared, WorkerCache};
+use crate::lock::lock;
 use crate::scope::Scope;
 use crate::series::{Board, Series};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
-use crate::table::Table;
 use crate::tally::Tally;
 use crate::units::{HOUR, MINUTE, decay, nanos};
 
@@ -24,8 +24,7 @@ const EVICTION_DECAY: f64 = 0.9;
 /// Reading takes a lock and up to milliseconds, so it does not belong on a thread that relays.
 /// Workers never wait for that lock.
 pub struct Registry {
-    pub(crate) sampling: Sampling,
-    pub(crate) table: Table,
+    shared: Arc<Shared>,
     caches: Mutex<Vec<Arc<WorkerCache>>>,
     books: Mutex<Books>,
 }
@@ -51,8 +50,7 @@ impl Registry {
     /// Starts counting at `now`.
     pub fn new(settings: Settings, now: u64) -> Arc<Registry> {
         let registry = Arc::new(Self {
-            sampling: Sampling::default(),
-            table: Table::new(),
+            shared: Arc::default(),
             caches: Mutex::default(),
             books: Mutex::new(Books {
                 started: now,
@@ -68,8 +66,8 @@ impl Registry {
     /// Applies new settings to all later calls. No count is lost.
     pub fn configure(&self, settings: Settings) {
         let mut books = self.gather(0);
-        self.sampling.configure(&settings);
-        self.table.configure(&settings);
+        self.shared.sampling.configure(&settings);
+        self.shared.table.configure(&settings);
         books.board.configure(&settings);
     }
 
@@ -82,7 +80,7 @@ impl Registry {
     pub fn recorder(self: &Arc<Self>, seed: u64) -> Recorder {
         let cache = Arc::<WorkerCache>::default();
         lock(&self.caches).push(Arc::clone(&cache));
-        Recorder::new(Arc::clone(self), cache, seed)
+        Recorder::new(Arc::clone(&self.shared), cache, seed)
     }
 
     /// The state of one connection.
@@ -97,12 +95,12 @@ impl Registry {
 
     /// Blocks until eviction is due, [`Self::wake`] is called or `timeout` has passed.
     pub fn wait_for_work(&self, timeout: Duration) {
-        self.table.room.wait(timeout);
+        self.shared.table.room.wait(timeout);
     }
 
     /// Ends the current or the next [`Self::wait_for_work`].
     pub fn wake(&self) {
-        self.table.room.ring();
+        self.shared.table.room.ring();
     }
 
     /// Everything since the start or the last reset.
@@ -112,16 +110,25 @@ impl Registry {
 
     /// A snapshot of only the entries that match.
     pub fn select(&self, filter: &Filter, now: u64) -> Snapshot {
+        let mut snapshot = self.entries(filter, now);
+        snapshot.set_findings(self.find());
+        snapshot.retain_findings(filter);
+        snapshot
+    }
+
+    /// [`Self::select`] without findings, which take a second pass over all entries.
+    #[doc(hidden)]
+    pub fn entries(&self, filter: &Filter, now: u64) -> Snapshot {
         let books = self.gather(now);
         let mut snapshot = Snapshot::new(books.started, now, books.other.clone());
-        // Searching text is slow, so it waits until no worker can be kept waiting.
+        // Searching text is slow, so it waits until no lock is held.
         let by_key = Filter { search: None, ..filter.clone() };
-        self.table.for_each(|id, entry| {
+        self.shared.table.for_each(|id, entry| {
             if by_key.matches(&entry.scope, id.fingerprint, "") {
                 snapshot.insert(id, entry, entry.total.clone());
             }
         });
-        snapshot.set_findings(self.find(&books));
+        drop(books);
         snapshot.retain(filter);
         snapshot
     }
@@ -133,9 +140,10 @@ impl Registry {
         let recent = books.timeline.since(cutoff);
         let mut snapshot = Snapshot::new(recent.started, now, recent.other);
         for (id, tally) in recent.entries {
-            self.table.read(id, |entry| snapshot.insert(id, entry, tally));
+            self.shared.table.read(id, |entry| snapshot.insert(id, entry, tally));
         }
-        snapshot.set_findings(self.find(&books));
+        drop(books);
+        snapshot.set_findings(self.find());
         snapshot.drop_stray_findings();
         snapshot
     }
@@ -145,7 +153,7 @@ impl Registry {
         let books = self.gather(now);
         let ids = (*filter != Filter::default()).then(|| {
             let mut entries = Vec::new();
-            self.table.for_each(|id, e| entries.push((id, e.scope.clone(), e.text.clone())));
+            self.shared.table.for_each(|id, e| entries.push((id, e.scope.clone(), e.text.clone())));
             entries.retain(|(id, scope, text)| filter.matches(scope, id.fingerprint, text));
             entries.into_iter().map(|(id, ..)| id).collect::<Vec<_>>()
         });
@@ -154,13 +162,14 @@ impl Registry {
 
     /// What deserves a developer's attention, the most costly first.
     pub fn findings(&self, now: u64) -> Vec<Finding> {
-        self.find(&self.gather(now))
+        self.maintain(now);
+        self.find()
     }
 
     /// Forgets entries, history and findings. Series go on as they were.
     pub fn reset(&self, now: u64) {
         let mut books = self.gather(now);
-        self.table.clear();
+        self.shared.table.clear();
         books.started = now;
         books.other = Tally::default();
         books.timeline = Timeline::new(now);
@@ -175,7 +184,7 @@ impl Registry {
         }
         books.restored_findings = snapshot.findings().to_vec();
         books.restored_findings_expire = snapshot.taken().saturating_add(HOUR);
-        snapshot.restore_into(&self.table, &mut books.other);
+        snapshot.restore_into(&self.shared.table, &mut books.other);
         self.evict(&mut books);
     }
 
@@ -183,7 +192,7 @@ impl Registry {
     /// result must be shown.
     pub fn scrape(&self) -> Series {
         let mut books = self.gather(0);
-        let used = self.table.room.used();
+        let used = self.shared.table.room.used();
         Series {
             entries: used.entries as u64,
             text_bytes: used.text_bytes as u64,
@@ -200,7 +209,7 @@ impl Registry {
 
         let by_time = decay(now.saturating_sub(books.now), RECENT_LOAD_HALF_LIFE);
         let by_eviction = if books.has_just_evicted { EVICTION_DECAY } else { 1.0 };
-        let mut deltas = self.table.sweep(by_time * by_eviction);
+        let mut deltas = self.shared.table.sweep(by_time * by_eviction);
         // Free series go to those that came first.
         deltas.sort_unstable_by_key(|delta| (delta.fresh.tally.counters.first_seen, delta.id));
         let seen = deltas.iter().map(|delta| delta.fresh.tally.counters.last_seen);
@@ -228,38 +237,36 @@ impl Registry {
         });
         for cache in caches {
             mem::swap(&mut *lock(&cache.0), spare);
-            spare.drain(&self.table);
+            spare.drain(&self.shared.table);
         }
     }
 
     fn evict(&self, books: &mut Books) {
-        let evicted = self.table.evict();
+        let evicted = self.shared.table.evict();
         books.evictions += evicted.len() as u64;
         books.has_just_evicted = !evicted.is_empty();
         for (id, entry) in evicted {
             books.other.merge_totals(&entry.total);
             books.timeline.evict(id, entry.total.counters.first_seen, books.now);
         }
-        self.table.room.rearm();
+        self.shared.table.room.rearm();
     }
 
-    fn find(&self, books: &Books) -> Vec<Finding> {
-        let restored = match books.now < books.restored_findings_expire {
-            true => &books.restored_findings[..],
-            false => &[],
-        };
-        findings::find(&self.table, &books.timeline, restored, books.now)
+    /// The findings as of the last gather. The pass over all entries runs without the lock.
+    fn find(&self) -> Vec<Finding> {
+        let books = lock(&self.books);
+        let (now, windows) = (books.now, findings::windows(&books.timeline, books.now));
+        let is_current = now < books.restored_findings_expire;
+        let restored = if is_current { books.restored_findings.clone() } else { Vec::new() };
+        drop(books);
+        findings::find(&self.shared.table, &windows, &restored, now)
     }
 }
 
 impl fmt::Debug for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Registry").field("used", &self.table.room.used()).finish_non_exhaustive()
+        f.debug_struct("Registry")
+            .field("used", &self.shared.table.room.used())
+            .finish_non_exhaustive()
     }
-}
-
-/// A panic on one connection must not end the statistics of all the others.
-#[inline]
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

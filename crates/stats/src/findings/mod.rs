@@ -1,10 +1,7 @@
 //! Patterns that deserve a developer's attention.
 
-mod loop_watch;
-mod loops;
 mod open_pause;
 mod rules;
-mod trend;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -13,12 +10,8 @@ use std::sync::Arc;
 use pgtally_sql::Fingerprint;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use loop_watch::LoopWatch;
-pub(crate) use loops::Loops;
 pub use open_pause::{OpenPause, with_open_pauses};
-pub(crate) use rules::LONG_IDLE;
 use rules::{Suspicion, WINDOWS};
-pub(crate) use trend::{Durations, Outlook, Trend};
 
 use crate::history::Timeline;
 use crate::scope::{Id, Scope};
@@ -90,14 +83,20 @@ impl Finding {
     }
 }
 
+/// For each of [`WINDOWS`], the totals of the entries that had errors or long pauses in it.
+pub(crate) type Windows = [HashMap<Id, Tally>; WINDOWS.len()];
+
+pub(crate) fn windows(timeline: &Timeline, now: u64) -> Windows {
+    WINDOWS.map(|window| troubled_since(timeline, now.saturating_sub(window)))
+}
+
 /// Applies every rule to every entry. A `restored` finding stands until a new one replaces it.
 pub(crate) fn find(
     table: &Table,
-    timeline: &Timeline,
+    windows: &Windows,
     restored: &[Finding],
     now: u64,
 ) -> Vec<Finding> {
-    let windows = WINDOWS.map(|window| troubled_since(timeline, now.saturating_sub(window)));
     let mut suspicions = Vec::new();
     table.for_each(|id, entry| {
         let recent = || windows.iter().filter_map(|window| window.get(&id));
@@ -137,7 +136,6 @@ pub(crate) fn merge(mut findings: Vec<Finding>, more: Vec<Finding>) -> Vec<Findi
     findings
 }
 
-/// The totals since `cutoff` of the entries that had errors or long pauses then.
 fn troubled_since(timeline: &Timeline, cutoff: u64) -> HashMap<Id, Tally> {
     let is_troubled = |part: &Tally| part.errors.total() > 0 || part.counters.long_idles > 0;
     let troubled = timeline.parts_since(cutoff).filter(|(_, part)| is_troubled(part));

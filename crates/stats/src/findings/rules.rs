@@ -3,8 +3,7 @@
 use pgtally_sql::Fingerprint;
 
 use super::FindingKind;
-use super::loops::Loop;
-use super::trend::Slowdown;
+use crate::evidence::{Loop, Slowdown};
 use crate::scope::shortened;
 use crate::tally::{Sqlstate, Tally};
 use crate::units::{HOUR, MILLISECOND, MINUTE, spoken, spoken_count};
@@ -12,8 +11,6 @@ use crate::units::{HOUR, MILLISECOND, MINUTE, spoken, spoken_count};
 /// Errors and pauses are judged over each of these, so that neither a burst nor a trickle hides.
 pub(super) const WINDOWS: [u64; 2] = [5 * MINUTE, HOUR];
 
-/// A shorter pause in a transaction may be only the network or a busy client.
-pub(crate) const LONG_IDLE: u64 = 50 * MILLISECOND;
 /// One pause of this length is a finding.
 pub(super) const VERY_LONG_IDLE: u64 = 500 * MILLISECOND;
 /// So are long pauses that add up to this, if they follow one call in `IDLE_ONE_IN`.

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
-use super::{Query, Slot};
+use super::Slot;
+use crate::call::Query;
 use crate::scope::{Id, Scope};
 use crate::table::Table;
 

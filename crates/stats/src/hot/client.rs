@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use pgtally_sql::{Fingerprint, Tags};
 
-use crate::findings::LoopWatch;
+use crate::evidence::LoopWatch;
 use crate::scope::Scope;
 use crate::tally::Label;
 

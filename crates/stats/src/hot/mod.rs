@@ -7,55 +7,33 @@ mod slot;
 
 use std::sync::{Arc, Mutex};
 
-use pgtally_sql::{Fingerprint, Tags};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
 pub(crate) use cache::Cache;
 pub use client::Client;
-pub(crate) use sampling::Sampling;
 
-use crate::registry::{Registry, lock};
+use crate::call::{Call, Query};
+use crate::lock::lock;
+use crate::table::Table;
 use crate::tally::ONE_CALL;
 use client::LastCall;
+use sampling::Sampling;
 use slot::Slot;
-
-/// A statement, as far as statistics know it.
-#[derive(Clone, Copy, Debug)]
-pub struct Query<'a> {
-    pub fingerprint: Fingerprint,
-    /// The normalised text. An entry keeps the first that it is given.
-    pub text: &'a Arc<str>,
-    /// Whether the statement was too long to be read to its end.
-    pub truncated: bool,
-    pub is_select: bool,
-}
-
-/// One completed execution of a statement.
-#[derive(Clone, Copy, Debug)]
-pub struct Call<'a> {
-    pub query: Query<'a>,
-    pub tags: &'a Tags,
-    /// When the completion arrived.
-    pub finished: u64,
-    pub nanos: u64,
-    /// The part of `nanos` spent in Parse and Bind, where that is known.
-    pub plan_nanos: u64,
-    /// Whether `nanos` is a share of an interval in which several statements completed.
-    pub shared_time: bool,
-    pub rows: u64,
-    pub bytes_in: u64,
-    pub bytes_out: u64,
-    /// The SQLSTATE, if it failed.
-    pub error: Option<[u8; 5]>,
-}
 
 /// Counts calls for one thread, in a cache of its own that the registry drains when it is read.
 pub struct Recorder {
-    registry: Arc<Registry>,
+    shared: Arc<Shared>,
     /// Only a drain contends for this, and holds it just to swap two pointers.
     cache: Arc<WorkerCache>,
     random: SmallRng,
+}
+
+/// What all recorders of a registry use.
+#[derive(Default)]
+pub(crate) struct Shared {
+    pub sampling: Sampling,
+    pub table: Table,
 }
 
 /// Aligned so that no two workers write to one cache line.
@@ -66,7 +44,7 @@ pub(crate) struct WorkerCache(pub Mutex<Cache>);
 impl Recorder {
     /// Counts a call. Any read that starts afterwards sees it.
     pub fn record(&mut self, client: &mut Client, call: &Call<'_>) {
-        let Registry { table, sampling, .. } = &*self.registry;
+        let Shared { table, sampling } = &*self.shared;
         let is_slow = sampling.is_slow(call.nanos);
         let mut cache = lock(&self.cache.0);
         let slot = cache.slot(table, &client.scope, call.query, is_slow);
@@ -85,7 +63,7 @@ impl Recorder {
 
     /// Adds a later batch of a suspended portal: its rows, time, bytes and error, but no call.
     pub fn extend(&mut self, client: &mut Client, batch: &Call<'_>) {
-        let Registry { table, sampling, .. } = &*self.registry;
+        let Shared { table, sampling } = &*self.shared;
         let mut cache = lock(&self.cache.0);
         let slot = cache.slot(table, &client.scope, batch.query, false);
 
@@ -115,7 +93,7 @@ impl Recorder {
         nanos: u64,
         now: u64,
     ) {
-        let Registry { table, sampling, .. } = &*self.registry;
+        let Shared { table, sampling } = &*self.shared;
         let mut cache = lock(&self.cache.0);
         cache.slot(table, &client.scope, after, sampling.is_slow(nanos)).count_idle(nanos, now);
     }
@@ -126,7 +104,7 @@ impl Recorder {
         client.last = None;
     }
 
-    pub(crate) fn new(registry: Arc<Registry>, cache: Arc<WorkerCache>, seed: u64) -> Self {
-        Self { registry, cache, random: SmallRng::seed_from_u64(seed) }
+    pub(crate) fn new(shared: Arc<Shared>, cache: Arc<WorkerCache>, seed: u64) -> Self {
+        Self { shared, cache, random: SmallRng::seed_from_u64(seed) }
     }
 }

@@ -1,12 +1,14 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::Call;
-use crate::findings::{Durations, LONG_IDLE, Loops};
-use crate::series::{BucketCounts, duration_bucket};
+use crate::call::Call;
+use crate::evidence::{Durations, Loops};
 use crate::table::{Entry, Lease, Table};
+use crate::tally::buckets::{BucketCounts, duration_bucket};
 use crate::tally::histogram::{OCTAVES, PER_OCTAVE, bucket_of};
-use crate::tally::{Callers, Counters, Errors, Histogram, Label, ONE_CALL, Sqlstate, add};
+use crate::tally::{
+    Callers, Counters, Errors, Histogram, LONG_IDLE, Label, ONE_CALL, Sqlstate, add,
+};
 
 /// A young entry hears from its slot this often, so that it has a past to be slower than even
 /// before the first drain.

@@ -2,8 +2,8 @@
 
 use std::mem;
 
-use super::{BucketCounts, DURATION_BUCKETS};
 use crate::table::Fresh;
+use crate::tally::buckets::{BucketCounts, DURATION_BUCKETS};
 use crate::tally::{Errors, add};
 
 /// The counters of one statement's series: either what they show, or what they have yet to show.

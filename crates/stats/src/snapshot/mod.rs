@@ -16,9 +16,9 @@ pub(crate) use estimate::Latency;
 pub use format::{SNAPSHOT_VERSION, SnapshotError};
 pub use statement::{Bucket, Caller, Statement, Totals};
 
+use crate::call::Query;
 use crate::filter::Filter;
 use crate::findings::{self, Finding, OpenPause};
-use crate::hot::Query;
 use crate::scope::{Id, Scope};
 use crate::table::{Entry, Table};
 use crate::tally::{Histogram, Tally};
@@ -131,6 +131,10 @@ impl Snapshot {
     /// Keeps the entries and findings that match. [`Self::other`] stays as it is.
     pub fn retain(&mut self, filter: &Filter) {
         self.entries.retain(|(id, scope), record| filter.matches(scope, *id, &record.text));
+        self.retain_findings(filter);
+    }
+
+    pub(crate) fn retain_findings(&mut self, filter: &Filter) {
         self.findings
             .retain(|found| filter.matches(&found.scope(), found.fingerprint, &found.query));
     }

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
-use crate::findings::{Loops, Outlook, Trend};
+use crate::evidence::{Loops, Outlook, Trend};
 use crate::scope::{Id, Scope};
-use crate::series::BucketCounts;
+use crate::tally::buckets::BucketCounts;
 use crate::tally::{Histogram, Tally};
 
 /// One statement of one database and user.

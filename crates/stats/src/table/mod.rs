@@ -14,8 +14,8 @@ use pgtally_sql::Fingerprint;
 pub(crate) use entry::{Delta, Entry, Fresh, Lease};
 use room::{Room, Size};
 
-use crate::hot::Query;
-use crate::registry::lock;
+use crate::call::Query;
+use crate::lock::lock;
 use crate::scope::{Id, Scope};
 use crate::settings::Settings;
 use crate::tally::Tally;
@@ -32,12 +32,14 @@ pub(crate) struct Table {
     pins: Mutex<HashSet<Fingerprint>>,
 }
 
-impl Table {
-    pub fn new() -> Self {
+impl Default for Table {
+    fn default() -> Self {
         let entries = DashMap::with_shard_amount(SHARDS);
         Self { entries, room: Room::default(), pins: Mutex::default() }
     }
+}
 
+impl Table {
     pub fn configure(&self, settings: &Settings) {
         self.room.set_max_entries(settings.max_entries);
         *lock(&self.pins) = settings.pin.iter().copied().collect();

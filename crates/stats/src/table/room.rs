@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::registry::lock;
+use crate::lock::lock;
 use crate::settings::MAX_ENTRIES;
 
 const TEXT_PER_ENTRY: usize = 1280;

@@ -1,6 +1,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{add, take_away};
+use crate::units::MILLISECOND;
+
+/// A shorter pause in a transaction may be only the network or a busy client.
+pub(crate) const LONG_IDLE: u64 = 50 * MILLISECOND;
 
 /// The figures that are exact at any sample rate.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 //!
 //! These types are also the stored form in a snapshot: a field may be added, never renamed.
 
+pub(crate) mod buckets;
 mod callers;
 mod counters;
 mod errors;
@@ -10,7 +11,7 @@ pub(crate) mod histogram;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use callers::{Callers, Label};
-pub(crate) use counters::{Counters, stored_time};
+pub(crate) use counters::{Counters, LONG_IDLE, stored_time};
 pub(crate) use errors::{Errors, Sqlstate};
 pub(crate) use histogram::Histogram;
 

@@ -16,7 +16,7 @@ const MIN_REPEATS: i64 = 8;
 pub(crate) struct Loops(Vec<Loop>);
 
 #[derive(Clone, Copy)]
-pub(super) struct Loop {
+pub(crate) struct Loop {
     pub parent: Fingerprint,
     pub sums: Sums,
     last_seen: u64,
@@ -24,7 +24,7 @@ pub(super) struct Loop {
 
 /// Signed, because a loop counts while it still runs, and is taken back if it goes on for too long.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Sums {
+pub(crate) struct Sums {
     /// How often the statement repeated after the parent, whatever the number of rows.
     pub attempts: i64,
     /// How often it repeated about once per row. The sums below are of those times.
@@ -64,7 +64,7 @@ impl Loops {
     ///
     /// Most attempts must have matched the rows. A fixed number of repeats after a range that is
     /// now and then about as short is a coincidence.
-    pub(super) fn worst(&self, now: u64) -> Option<Loop> {
+    pub fn worst(&self, now: u64) -> Option<Loop> {
         let convincing = self.0.iter().filter(|found| {
             let Sums { attempts, loops, repeats, .. } = found.sums;
             found.is_current(now) && loops > attempts / 2 && repeats >= MIN_REPEATS
@@ -76,7 +76,7 @@ impl Loops {
             .copied()
     }
 
-    pub(super) fn add(&mut self, parent: Fingerprint, sums: Sums) -> &mut Loop {
+    pub fn add(&mut self, parent: Fingerprint, sums: Sums) -> &mut Loop {
         let position =
             self.0.iter().position(|known| known.parent == parent).unwrap_or_else(|| {
                 self.0.push(Loop { parent, sums: Sums::default(), last_seen: 0 });

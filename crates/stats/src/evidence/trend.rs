@@ -62,7 +62,7 @@ pub(crate) struct Trend {
 
 /// Typical durations before and since the change.
 #[derive(Clone, Copy)]
-pub(super) struct Slowdown {
+pub(crate) struct Slowdown {
     pub calls: u64,
     pub before: u64,
     pub after: u64,
@@ -82,7 +82,7 @@ impl Trend {
         self.follow(durations.slower_tail, now);
     }
 
-    pub(super) fn slowdown(&self, now: u64) -> Option<Slowdown> {
+    pub fn slowdown(&self, now: u64) -> Option<Slowdown> {
         let (before, after) = (self.baseline.typical_nanos(), self.run.typical_nanos());
         let is_current = now.saturating_sub(self.run_started) <= LIFETIME;
         (is_current && self.is_significant() && after >= before + MIN_INCREASE)

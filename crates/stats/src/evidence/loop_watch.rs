@@ -3,7 +3,7 @@
 use pgtally_sql::Fingerprint;
 
 use super::loops::{Loops, Sums};
-use crate::hot::Call;
+use crate::call::Call;
 use crate::units::SECOND;
 
 /// A `SELECT` with at least this many rows is watched as a parent.

@@ -1,0 +1,33 @@
+use std::sync::Arc;
+
+use pgtally_sql::{Fingerprint, Tags};
+
+/// A statement, as far as statistics know it.
+#[derive(Clone, Copy, Debug)]
+pub struct Query<'a> {
+    pub fingerprint: Fingerprint,
+    /// The normalised text. An entry keeps the first that it is given.
+    pub text: &'a Arc<str>,
+    /// Whether the statement was too long to be read to its end.
+    pub truncated: bool,
+    pub is_select: bool,
+}
+
+/// One completed execution of a statement.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    pub query: Query<'a>,
+    pub tags: &'a Tags,
+    /// When the completion arrived.
+    pub finished: u64,
+    pub nanos: u64,
+    /// The part of `nanos` spent in Parse and Bind, where that is known.
+    pub plan_nanos: u64,
+    /// Whether `nanos` is a share of an interval in which several statements completed.
+    pub shared_time: bool,
+    pub rows: u64,
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+    /// The SQLSTATE, if it failed.
+    pub error: Option<[u8; 5]>,
+}
