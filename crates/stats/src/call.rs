@@ -15,19 +15,16 @@ pub struct Query<'a> {
 
 /// One completed execution of a statement.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Call<'a> {
     pub query: Query<'a>,
     pub tags: &'a Tags,
-    /// When the completion arrived.
     pub finished: u64,
     pub nanos: u64,
-    /// The part of `nanos` spent in Parse and Bind, where that is known.
     pub plan_nanos: u64,
-    /// Whether `nanos` is a share of an interval in which several statements completed.
     pub shared_time: bool,
     pub rows: u64,
     pub bytes_in: u64,
     pub bytes_out: u64,
-    /// The SQLSTATE, if it failed.
     pub error: Option<[u8; 5]>,
 }

@@ -4,12 +4,12 @@ use crate::scope::Scope;
 
 /// Picks the entries that match every field that is set.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Filter {
     pub upstream: Option<String>,
     pub database: Option<String>,
     pub user: Option<String>,
     pub fingerprint: Option<Fingerprint>,
-    /// A part of the text, in any case.
     pub search: Option<String>,
 }
 

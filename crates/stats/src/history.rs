@@ -23,17 +23,16 @@ const BUDGET_BYTES: usize = 6 << 20;
 
 /// Traffic over time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct History {
-    /// Oldest first and without gaps. The last is still growing.
     pub points: Vec<Point>,
 }
 
 /// The traffic of one period.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Point {
-    /// Its start, in RFC 3339.
     pub time: String,
-    /// Its length, which is never zero.
     pub seconds: f64,
     pub calls: u64,
     pub errors: u64,

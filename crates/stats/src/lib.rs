@@ -42,6 +42,7 @@ mod history;
 mod hot;
 mod lock;
 mod registry;
+mod released;
 mod scope;
 mod series;
 mod settings;
@@ -51,16 +52,26 @@ mod tally;
 #[doc(hidden)]
 pub mod units;
 
-pub use call::{Call, Query};
+pub use call::Query;
 pub use diff::{Change, ChangeKind, Diff, Figures, diff};
-pub use filter::Filter;
-pub use findings::{Finding, FindingKind, OpenPause, with_open_pauses};
-pub use history::{History, MAX_HISTORY, Point};
+pub use findings::{FindingKind, OpenPause};
+pub use history::MAX_HISTORY;
 pub use hot::{Client, Recorder};
 pub use registry::Registry;
+pub use released::{Call, Filter, Finding, History, Point, Settings, with_open_pauses};
 pub use series::{CallerSeries, Series, StatementSeries};
-pub use settings::{MAX_ENTRIES, Settings};
+pub use settings::MAX_ENTRIES;
 pub use snapshot::{
     Bucket, Caller, Estimate, SNAPSHOT_VERSION, Snapshot, SnapshotError, Statement, Totals,
 };
 pub use tally::buckets::DURATION_BUCKETS;
+
+/// For pgtally's own crates, like every hidden method: any release may change these.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::call::Call;
+    pub use crate::filter::Filter;
+    pub use crate::findings::{Finding, with_open_pauses};
+    pub use crate::history::{History, Point};
+    pub use crate::settings::Settings;
+}

@@ -4,9 +4,10 @@ use std::{fmt, mem};
 
 use crate::filter::Filter;
 use crate::findings::{self, Finding};
-use crate::history::{History, Timeline};
+use crate::history::Timeline;
 use crate::hot::{Cache, Client, Recorder, Shared, WorkerCache};
 use crate::lock::lock;
+use crate::released;
 use crate::scope::Scope;
 use crate::series::{Board, Series};
 use crate::settings::Settings;
@@ -48,7 +49,7 @@ struct Books {
 
 impl Registry {
     /// Starts counting at `now`.
-    pub fn new(settings: Settings, now: u64) -> Arc<Registry> {
+    pub fn new(settings: released::Settings, now: u64) -> Arc<Registry> {
         let registry = Arc::new(Self {
             shared: Arc::default(),
             caches: Mutex::default(),
@@ -64,7 +65,8 @@ impl Registry {
     }
 
     /// Applies new settings to all later calls. No count is lost.
-    pub fn configure(&self, settings: Settings) {
+    pub fn configure(&self, settings: released::Settings) {
+        let settings = Settings::from(settings);
         let mut books = self.gather(0);
         self.shared.sampling.configure(&settings);
         self.shared.table.configure(&settings);
@@ -105,11 +107,12 @@ impl Registry {
 
     /// Everything since the start or the last reset.
     pub fn snapshot(&self, now: u64) -> Snapshot {
-        self.select(&Filter::default(), now)
+        self.select(&Default::default(), now)
     }
 
     /// A snapshot of only the entries that match.
-    pub fn select(&self, filter: &Filter, now: u64) -> Snapshot {
+    pub fn select(&self, filter: &released::Filter, now: u64) -> Snapshot {
+        let filter = &filter.clone().into();
         let mut snapshot = self.entries(filter, now);
         snapshot.set_findings(self.find());
         snapshot.retain_findings(filter);
@@ -129,7 +132,7 @@ impl Registry {
             }
         });
         drop(books);
-        snapshot.retain(filter);
+        snapshot.retain_entries(filter);
         snapshot
     }
 
@@ -149,21 +152,21 @@ impl Registry {
     }
 
     /// The last hour of the entries that match, added up. The default filter gives all traffic.
-    pub fn history(&self, filter: &Filter, now: u64) -> History {
-        let books = self.gather(now);
-        let ids = (*filter != Filter::default()).then(|| {
+    pub fn history(&self, filter: &released::Filter, now: u64) -> released::History {
+        let (filter, books) = (Filter::from(filter.clone()), self.gather(now));
+        let ids = (filter != Filter::default()).then(|| {
             let mut entries = Vec::new();
             self.shared.table.for_each(|id, e| entries.push((id, e.scope.clone(), e.text.clone())));
             entries.retain(|(id, scope, text)| filter.matches(scope, id.fingerprint, text));
             entries.into_iter().map(|(id, ..)| id).collect::<Vec<_>>()
         });
-        books.timeline.history(ids.as_deref(), books.now)
+        books.timeline.history(ids.as_deref(), books.now).into()
     }
 
     /// What deserves a developer's attention, the most costly first.
-    pub fn findings(&self, now: u64) -> Vec<Finding> {
+    pub fn findings(&self, now: u64) -> Vec<released::Finding> {
         self.maintain(now);
-        self.find()
+        released::convert(self.find())
     }
 
     /// Forgets entries, history and findings. Series go on as they were.
@@ -182,7 +185,7 @@ impl Registry {
         if snapshot.taken() > 0 {
             books.started = books.started.min(snapshot.started());
         }
-        books.restored_findings = snapshot.findings().to_vec();
+        books.restored_findings = snapshot.all_findings().to_vec();
         books.restored_findings_expire = snapshot.taken().saturating_add(HOUR);
         snapshot.restore_into(&self.shared.table, &mut books.other);
         self.evict(&mut books);

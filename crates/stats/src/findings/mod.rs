@@ -37,6 +37,7 @@ pub enum FindingKind {
 
 /// Something about one statement that a developer can act on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Finding {
     pub kind: FindingKind,
     pub upstream: String,
@@ -44,13 +45,9 @@ pub struct Finding {
     pub user: String,
     pub fingerprint: Fingerprint,
     pub query: String,
-    /// What happened and what to do. It may quote statements, so it is no safer than `query`.
     pub summary: String,
-    /// Repeats, long pauses, errors or slower calls.
     pub count: u64,
-    /// The time that a fix would save, or that was spent idle or failing.
     pub cost_ms: f64,
-    /// For N+1, the statement that returned the rows.
     pub parent_fingerprint: Option<Fingerprint>,
     pub parent_query: Option<String>,
 }
@@ -119,13 +116,12 @@ pub(crate) fn find(
             findings.push(old.clone());
         }
     }
-    merge(findings, Vec::new())
+    merge(findings)
 }
 
-/// Both lists, the most costly first. Of two about one thing the costlier stays, since its sentence
-/// quotes its own figures.
-pub(crate) fn merge(mut findings: Vec<Finding>, more: Vec<Finding>) -> Vec<Finding> {
-    findings.extend(more);
+/// Sorts by cost and applies the limit. Of two findings with one subject the costlier stays: they
+/// cannot be added, since each sentence quotes its own figures.
+pub(crate) fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by(|a, b| a.subject().cmp(&b.subject()).then(b.cost_ms.total_cmp(&a.cost_ms)));
     findings.dedup_by(|a, b| a.subject() == b.subject());
     findings.sort_by(|a, b| b.cost_ms.total_cmp(&a.cost_ms));

@@ -22,7 +22,6 @@ pub struct OpenPause {
 pub fn with_open_pauses(mut findings: Vec<Finding>, mut pauses: Vec<OpenPause>) -> Vec<Finding> {
     pauses.retain(|pause| pause.nanos >= VERY_LONG_IDLE);
     pauses.sort_by(|a, b| a.subject().cmp(&b.subject()).then(b.nanos.cmp(&a.nanos)));
-    let mut open = Vec::new();
     for same in pauses.chunk_by(|a, b| a.subject() == b.subject()) {
         let mut finding = describe(same);
         if let Some(index) = findings.iter().position(|old| old.subject() == finding.subject()) {
@@ -32,9 +31,9 @@ pub fn with_open_pauses(mut findings: Vec<Finding>, mut pauses: Vec<OpenPause>) 
             finding.count = finding.count.saturating_add(ended.count);
             finding.cost_ms += ended.cost_ms;
         }
-        open.push(finding);
+        findings.push(finding);
     }
-    merge(findings, open)
+    merge(findings)
 }
 
 impl OpenPause {

@@ -15,6 +15,7 @@ pub use client::Client;
 
 use crate::call::{Call, Query};
 use crate::lock::lock;
+use crate::released;
 use crate::table::Table;
 use crate::tally::ONE_CALL;
 use client::LastCall;
@@ -43,7 +44,18 @@ pub(crate) struct WorkerCache(pub Mutex<Cache>);
 
 impl Recorder {
     /// Counts a call. Any read that starts afterwards sees it.
-    pub fn record(&mut self, client: &mut Client, call: &Call<'_>) {
+    #[inline]
+    pub fn record(&mut self, client: &mut Client, call: &released::Call<'_>) {
+        self.count_call(client, &(*call).into());
+    }
+
+    /// Adds a later batch of a suspended portal: its rows, time, bytes and error, but no call.
+    pub fn extend(&mut self, client: &mut Client, batch: &released::Call<'_>) {
+        self.count_batch(client, &(*batch).into());
+    }
+
+    #[doc(hidden)]
+    pub fn count_call(&mut self, client: &mut Client, call: &Call<'_>) {
         let Shared { table, sampling } = &*self.shared;
         let is_slow = sampling.is_slow(call.nanos);
         let mut cache = lock(&self.cache.0);
@@ -61,8 +73,8 @@ impl Recorder {
         }
     }
 
-    /// Adds a later batch of a suspended portal: its rows, time, bytes and error, but no call.
-    pub fn extend(&mut self, client: &mut Client, batch: &Call<'_>) {
+    #[doc(hidden)]
+    pub fn count_batch(&mut self, client: &mut Client, batch: &Call<'_>) {
         let Shared { table, sampling } = &*self.shared;
         let mut cache = lock(&self.cache.0);
         let slot = cache.slot(table, &client.scope, batch.query, false);

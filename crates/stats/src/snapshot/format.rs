@@ -86,7 +86,7 @@ impl Snapshot {
         }
 
         let mut snapshot = Snapshot::new(file.started, file.taken, file.other.into_owned());
-        snapshot.findings = file.findings.into_owned();
+        snapshot.set_findings(file.findings.into_owned());
         for entry in file.entries {
             // Merging puts a list that was edited by hand in order and within its bound.
             let mut tally = Box::<Tally>::default();
@@ -124,7 +124,7 @@ impl Serialize for Snapshot {
             taken: self.taken,
             entries: entries.collect(),
             other: Cow::Borrowed(&self.other),
-            findings: Cow::Borrowed(&self.findings),
+            findings: Cow::Borrowed(self.all_findings()),
         };
         file.serialize(serializer)
     }

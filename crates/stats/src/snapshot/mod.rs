@@ -6,7 +6,6 @@ mod statement;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry as Place;
-use std::mem;
 use std::sync::Arc;
 
 use pgtally_sql::Fingerprint;
@@ -19,6 +18,7 @@ pub use statement::{Bucket, Caller, Statement, Totals};
 use crate::call::Query;
 use crate::filter::Filter;
 use crate::findings::{self, Finding, OpenPause};
+use crate::released::{self, Findings};
 use crate::scope::{Id, Scope};
 use crate::table::{Entry, Table};
 use crate::tally::{Histogram, Tally};
@@ -31,7 +31,7 @@ pub struct Snapshot {
     taken: u64,
     entries: BTreeMap<Key, Record>,
     other: Tally,
-    findings: Vec<Finding>,
+    findings: Findings,
 }
 
 type Key = (Fingerprint, Arc<Scope>);
@@ -84,13 +84,18 @@ impl Snapshot {
     }
 
     /// The findings, the most costly first.
-    pub fn findings(&self) -> &[Finding] {
-        &self.findings
+    pub fn findings(&self) -> &[released::Finding] {
+        self.findings.released()
+    }
+
+    #[doc(hidden)]
+    pub fn all_findings(&self) -> &[Finding] {
+        self.findings.internal()
     }
 
     /// Adds the pauses that still last to the findings.
     pub fn add_open_pauses(&mut self, pauses: Vec<OpenPause>) {
-        self.findings = findings::with_open_pauses(mem::take(&mut self.findings), pauses);
+        self.set_findings(findings::with_open_pauses(self.all_findings().to_vec(), pauses));
     }
 
     /// Adds the counts of another proxy or another time.
@@ -101,7 +106,9 @@ impl Snapshot {
         self.taken = self.taken.max(other.taken);
         other.entries.into_iter().for_each(|(key, record)| self.add(key, record));
         self.other.merge_totals(&other.other);
-        self.findings = findings::merge(mem::take(&mut self.findings), other.findings);
+        self.set_findings(findings::merge(
+            [self.all_findings(), other.findings.internal()].concat(),
+        ));
     }
 
     /// What happened since `earlier`, a snapshot of the same proxy. After a reset that is everything.
@@ -129,9 +136,14 @@ impl Snapshot {
     }
 
     /// Keeps the entries and findings that match. [`Self::other`] stays as it is.
-    pub fn retain(&mut self, filter: &Filter) {
-        self.entries.retain(|(id, scope), record| filter.matches(scope, *id, &record.text));
+    pub fn retain(&mut self, filter: &released::Filter) {
+        let filter = &filter.clone().into();
+        self.retain_entries(filter);
         self.retain_findings(filter);
+    }
+
+    pub(crate) fn retain_entries(&mut self, filter: &Filter) {
+        self.entries.retain(|(id, scope), record| filter.matches(scope, *id, &record.text));
     }
 
     pub(crate) fn retain_findings(&mut self, filter: &Filter) {
@@ -154,7 +166,7 @@ impl Snapshot {
     }
 
     pub(crate) fn set_findings(&mut self, findings: Vec<Finding>) {
-        self.findings = findings;
+        self.findings = Findings::new(findings);
     }
 
     /// Keeps only the findings about statements that are listed.
