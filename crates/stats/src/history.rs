@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::aggregate::{Aggregate, add};
 use crate::scope::Id;
 use crate::table::Delta;
-use crate::tally::{Tally, add};
 use crate::units::{HOUR, MILLISECOND, MINUTE, SECOND, millis, rfc3339, seconds};
 
 /// How far back [`Registry::since`](crate::Registry::since) and a [`History`] can go.
@@ -50,14 +50,14 @@ pub(crate) struct Timeline {
 /// The sum of the latest periods.
 pub(crate) struct Recent {
     pub started: u64,
-    pub entries: HashMap<Id, Tally>,
-    pub other: Tally,
+    pub entries: HashMap<Id, Aggregate>,
+    pub other: Aggregate,
 }
 
 #[derive(Default)]
 struct Period {
-    entries: HashMap<Id, Box<Tally>>,
-    other: Tally,
+    entries: HashMap<Id, Box<Aggregate>>,
+    other: Aggregate,
     bytes: usize,
 }
 
@@ -71,22 +71,22 @@ impl Timeline {
     }
 
     pub fn count(&mut self, delta: Delta) {
-        let time = delta.fresh.tally.counters.last_seen.max(self.started);
+        let time = delta.pending.sums.counters.last_seen.max(self.started);
         let period = self.periods.entry(time - time % SHORTEST_PERIOD).or_default();
         if delta.text.is_none() {
-            return period.other.merge_totals(&delta.fresh.tally);
+            return period.other.merge_totals(&delta.pending.sums);
         }
-        period.add(delta.id, Box::new(delta.fresh.tally));
-        if let Some(tally) = period.entries.get_mut(&delta.id) {
-            tally.histogram.subtract(&delta.fresh.withdrawn);
+        period.add(delta.id, Box::new(delta.pending.sums));
+        if let Some(sums) = period.entries.get_mut(&delta.id) {
+            sums.histogram.subtract(&delta.pending.withdrawn);
         }
     }
 
     /// Adds an entry's past to `other`, so that a flood of statements does not fill the budget.
     pub fn evict(&mut self, id: Id, first_seen: u64, now: u64) {
         for (_, period) in self.periods.range_mut(period_at(first_seen, now).start..) {
-            if let Some(tally) = period.entries.remove(&id) {
-                period.give_up(&tally);
+            if let Some(sums) = period.entries.remove(&id) {
+                period.give_up(&sums);
                 period.entries.shrink_to(2 * period.entries.len());
             }
         }
@@ -100,7 +100,7 @@ impl Timeline {
             let part = self.periods.remove(&start).unwrap_or_default();
             let whole = self.periods.entry(period_at(start, now).start).or_default();
             whole.other.merge_totals(&part.other);
-            part.entries.into_iter().for_each(|(id, tally)| whole.add(id, tally));
+            part.entries.into_iter().for_each(|(id, sums)| whole.add(id, sums));
         }
         while self.periods.values().map(|period| period.bytes).sum::<usize>() > BUDGET_BYTES {
             self.periods.values_mut().max_by_key(|period| period.bytes).map(Period::halve);
@@ -108,24 +108,22 @@ impl Timeline {
     }
 
     /// Each entry's part of each period, unless all of that part came before `cutoff`.
-    pub fn parts_since(&self, cutoff: u64) -> impl Iterator<Item = (Id, &Tally)> {
+    pub fn parts_since(&self, cutoff: u64) -> impl Iterator<Item = (Id, &Aggregate)> {
         let parts = self.periods.values().flat_map(|period| &period.entries);
-        parts
-            .map(|(&id, tally)| (id, &**tally))
-            .filter(move |(_, t)| t.counters.last_seen >= cutoff)
+        parts.map(|(&id, sums)| (id, &**sums)).filter(move |(_, t)| t.counters.last_seen >= cutoff)
     }
 
     pub fn since(&self, cutoff: u64) -> Recent {
         let mut recent =
-            Recent { started: cutoff, entries: HashMap::new(), other: Tally::default() };
-        for (id, tally) in self.parts_since(cutoff) {
-            recent.entries.entry(id).or_default().merge(tally);
+            Recent { started: cutoff, entries: HashMap::new(), other: Aggregate::default() };
+        for (id, sums) in self.parts_since(cutoff) {
+            recent.entries.entry(id).or_default().merge(sums);
         }
         for period in self.periods.values().filter(|p| p.other.counters.last_seen >= cutoff) {
             recent.other.merge_totals(&period.other);
         }
-        let tallies = recent.entries.values().chain([&recent.other]).filter(|t| !t.is_empty());
-        recent.started = tallies.map(|tally| tally.counters.first_seen).fold(cutoff, u64::min);
+        let parts = recent.entries.values().chain([&recent.other]).filter(|t| !t.is_empty());
+        recent.started = parts.map(|sums| sums.counters.first_seen).fold(cutoff, u64::min);
         recent
     }
 
@@ -152,14 +150,14 @@ impl Timeline {
 }
 
 impl Period {
-    fn add(&mut self, id: Id, tally: Box<Tally>) {
+    fn add(&mut self, id: Id, sums: Box<Aggregate>) {
         match self.entries.entry(id) {
             Entry::Occupied(mut place) => {
                 self.bytes -= bytes_of(place.get());
-                place.get_mut().merge(&tally);
+                place.get_mut().merge(&sums);
                 self.bytes += bytes_of(place.get());
             }
-            Entry::Vacant(place) => self.bytes += bytes_of(place.insert(tally)),
+            Entry::Vacant(place) => self.bytes += bytes_of(place.insert(sums)),
         }
     }
 
@@ -167,15 +165,15 @@ impl Period {
         let mut entries: Vec<_> = self.entries.drain().collect();
         let lighter = entries.len().div_ceil(2);
         // Errors count heavily, since findings look for them here.
-        entries.select_nth_unstable_by_key(lighter - 1, |(id, tally)| {
-            let errors = tally.errors.total().saturating_mul(100 * MILLISECOND);
-            ((tally.counters.load(MILLISECOND) as u64).saturating_add(errors), *id)
+        entries.select_nth_unstable_by_key(lighter - 1, |(id, sums)| {
+            let errors = sums.errors.total().saturating_mul(100 * MILLISECOND);
+            ((sums.counters.cost(MILLISECOND) as u64).saturating_add(errors), *id)
         });
-        entries.drain(..lighter).for_each(|(_, tally)| self.give_up(&tally));
+        entries.drain(..lighter).for_each(|(_, sums)| self.give_up(&sums));
         self.entries = entries.into_iter().collect();
     }
 
-    fn give_up(&mut self, removed: &Tally) {
+    fn give_up(&mut self, removed: &Aggregate) {
         self.bytes -= bytes_of(removed);
         self.other.merge_totals(removed);
     }
@@ -189,19 +187,19 @@ fn period_at(time: u64, now: u64) -> Range<u64> {
     aged.map_or(span(SHORTEST_PERIOD), |(_, span)| span)
 }
 
-fn bytes_of(tally: &Tally) -> usize {
+fn bytes_of(sums: &Aggregate) -> usize {
     /// A place in the map, and the allocator's own headers.
     const OVERHEAD: usize = 96;
-    OVERHEAD + size_of::<Tally>() + tally.heap_bytes()
+    OVERHEAD + size_of::<Aggregate>() + sums.heap_bytes()
 }
 
-fn point<'a>(start: u64, length: u64, tallies: impl Iterator<Item = &'a Tally>) -> Point {
+fn point<'a>(start: u64, length: u64, parts: impl Iterator<Item = &'a Aggregate>) -> Point {
     let [mut calls, mut errors, mut rows, mut nanos] = [0; 4];
-    for tally in tallies {
-        add(&mut calls, tally.counters.calls);
-        add(&mut errors, tally.errors.total());
-        add(&mut rows, tally.counters.rows);
-        add(&mut nanos, tally.counters.nanos);
+    for sums in parts {
+        add(&mut calls, sums.counters.calls);
+        add(&mut errors, sums.errors.total());
+        add(&mut rows, sums.counters.rows);
+        add(&mut nanos, sums.counters.nanos);
     }
     Point {
         time: rfc3339(start),

@@ -33,6 +33,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod aggregate;
 mod call;
 mod diff;
 mod evidence;
@@ -48,10 +49,10 @@ mod series;
 mod settings;
 mod snapshot;
 mod table;
-mod tally;
 #[doc(hidden)]
 pub mod units;
 
+pub use aggregate::buckets::DURATION_BUCKETS;
 pub use call::Query;
 pub use diff::{Change, ChangeKind, Diff, Figures, diff};
 pub use findings::{FindingKind, OpenPause};
@@ -64,7 +65,6 @@ pub use settings::MAX_ENTRIES;
 pub use snapshot::{
     Bucket, Caller, Estimate, SNAPSHOT_VERSION, Snapshot, SnapshotError, Statement, Totals,
 };
-pub use tally::buckets::DURATION_BUCKETS;
 
 /// For pgtally's own crates, like every hidden method: any release may change these.
 #[doc(hidden)]

@@ -2,6 +2,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 use std::{fmt, mem};
 
+use crate::aggregate::Aggregate;
 use crate::filter::Filter;
 use crate::findings::{self, Finding};
 use crate::history::Timeline;
@@ -9,15 +10,14 @@ use crate::hot::{Cache, Client, Recorder, Shared, WorkerCache};
 use crate::lock::lock;
 use crate::released;
 use crate::scope::Scope;
-use crate::series::{Board, Series};
+use crate::series::{Exporter, Series};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
-use crate::tally::Tally;
 use crate::units::{HOUR, MINUTE, decay, nanos};
 
-/// An entry's recent load halves in this time.
-const RECENT_LOAD_HALF_LIFE: u64 = 10 * MINUTE;
-/// It also shrinks with each eviction, so that a newcomer can rise in a flood of any speed.
+/// An entry's recent cost halves in this time.
+const RECENT_COST_HALF_LIFE: u64 = 10 * MINUTE;
+/// It also shrinks with each eviction, so that new entries can displace old ones however fast they come.
 const EVICTION_DECAY: f64 = 0.9;
 
 /// All statistics of a process.
@@ -27,12 +27,12 @@ const EVICTION_DECAY: f64 = 0.9;
 pub struct Registry {
     shared: Arc<Shared>,
     caches: Mutex<Vec<Arc<WorkerCache>>>,
-    books: Mutex<Books>,
+    state: Mutex<State>,
 }
 
 /// What only readers and maintenance touch.
 #[derive(Default)]
-struct Books {
+struct State {
     started: u64,
     /// The latest time that a caller or a call has told.
     now: u64,
@@ -40,8 +40,8 @@ struct Books {
     spare_cache: Cache,
     has_just_evicted: bool,
     evictions: u64,
-    other: Tally,
-    board: Board,
+    other: Aggregate,
+    exporter: Exporter,
     timeline: Timeline,
     restored_findings: Vec<Finding>,
     restored_findings_expire: u64,
@@ -53,11 +53,11 @@ impl Registry {
         let registry = Arc::new(Self {
             shared: Arc::default(),
             caches: Mutex::default(),
-            books: Mutex::new(Books {
+            state: Mutex::new(State {
                 started: now,
                 now,
                 timeline: Timeline::new(now),
-                ..Books::default()
+                ..State::default()
             }),
         });
         registry.configure(settings);
@@ -67,15 +67,15 @@ impl Registry {
     /// Applies new settings to all later calls. No count is lost.
     pub fn configure(&self, settings: released::Settings) {
         let settings = Settings::from(settings);
-        let mut books = self.gather(0);
+        let mut state = self.gather(0);
         self.shared.sampling.configure(&settings);
         self.shared.table.configure(&settings);
-        books.board.configure(&settings);
+        state.exporter.configure(&settings);
     }
 
     /// Makes an upstream's series exist before its first call.
     pub fn add_upstream(&self, name: &str) {
-        lock(&self.books).board.add_upstream(name);
+        lock(&self.state).exporter.add_upstream(name);
     }
 
     /// A recorder for one thread, which samples by `seed`. Its counts outlive it.
@@ -97,12 +97,12 @@ impl Registry {
 
     /// Blocks until eviction is due, [`Self::wake`] is called or `timeout` has passed.
     pub fn wait_for_work(&self, timeout: Duration) {
-        self.shared.table.room.wait(timeout);
+        self.shared.table.capacity.wait(timeout);
     }
 
     /// Ends the current or the next [`Self::wait_for_work`].
     pub fn wake(&self) {
-        self.shared.table.room.ring();
+        self.shared.table.capacity.wake();
     }
 
     /// Everything since the start or the last reset.
@@ -122,8 +122,8 @@ impl Registry {
     /// [`Self::select`] without findings, which take a second pass over all entries.
     #[doc(hidden)]
     pub fn entries(&self, filter: &Filter, now: u64) -> Snapshot {
-        let books = self.gather(now);
-        let mut snapshot = Snapshot::new(books.started, now, books.other.clone());
+        let state = self.gather(now);
+        let mut snapshot = Snapshot::new(state.started, now, state.other.clone());
         // Searching text is slow, so it waits until no lock is held.
         let by_key = Filter { search: None, ..filter.clone() };
         self.shared.table.for_each(|id, entry| {
@@ -131,21 +131,21 @@ impl Registry {
                 snapshot.insert(id, entry, entry.total.clone());
             }
         });
-        drop(books);
+        drop(state);
         snapshot.retain_entries(filter);
         snapshot
     }
 
     /// What happened in about the last `window`. [`Snapshot::started`] tells how far back it goes.
     pub fn since(&self, window: Duration, now: u64) -> Snapshot {
-        let books = self.gather(now);
-        let cutoff = now.saturating_sub(nanos(window).min(HOUR)).max(books.timeline.started());
-        let recent = books.timeline.since(cutoff);
+        let state = self.gather(now);
+        let cutoff = now.saturating_sub(nanos(window).min(HOUR)).max(state.timeline.started());
+        let recent = state.timeline.since(cutoff);
         let mut snapshot = Snapshot::new(recent.started, now, recent.other);
-        for (id, tally) in recent.entries {
-            self.shared.table.read(id, |entry| snapshot.insert(id, entry, tally));
+        for (id, sums) in recent.entries {
+            self.shared.table.read(id, |entry| snapshot.insert(id, entry, sums));
         }
-        drop(books);
+        drop(state);
         snapshot.set_findings(self.find());
         snapshot.drop_stray_findings();
         snapshot
@@ -153,14 +153,14 @@ impl Registry {
 
     /// The last hour of the entries that match, added up. The default filter gives all traffic.
     pub fn history(&self, filter: &released::Filter, now: u64) -> released::History {
-        let (filter, books) = (Filter::from(filter.clone()), self.gather(now));
+        let (filter, state) = (Filter::from(filter.clone()), self.gather(now));
         let ids = (filter != Filter::default()).then(|| {
             let mut entries = Vec::new();
             self.shared.table.for_each(|id, e| entries.push((id, e.scope.clone(), e.text.clone())));
             entries.retain(|(id, scope, text)| filter.matches(scope, id.fingerprint, text));
             entries.into_iter().map(|(id, ..)| id).collect::<Vec<_>>()
         });
-        books.timeline.history(ids.as_deref(), books.now).into()
+        state.timeline.history(ids.as_deref(), state.now).into()
     }
 
     /// What deserves a developer's attention, the most costly first.
@@ -171,62 +171,62 @@ impl Registry {
 
     /// Forgets entries, history and findings. Series go on as they were.
     pub fn reset(&self, now: u64) {
-        let mut books = self.gather(now);
+        let mut state = self.gather(now);
         self.shared.table.clear();
-        books.started = now;
-        books.other = Tally::default();
-        books.timeline = Timeline::new(now);
-        books.restored_findings.clear();
+        state.started = now;
+        state.other = Aggregate::default();
+        state.timeline = Timeline::new(now);
+        state.restored_findings.clear();
     }
 
     /// Adds a snapshot to the entries. Series and history count only what this process sees.
     pub fn restore(&self, snapshot: Snapshot) {
-        let mut books = lock(&self.books);
+        let mut state = lock(&self.state);
         if snapshot.taken() > 0 {
-            books.started = books.started.min(snapshot.started());
+            state.started = state.started.min(snapshot.started());
         }
-        books.restored_findings = snapshot.all_findings().to_vec();
-        books.restored_findings_expire = snapshot.taken().saturating_add(HOUR);
-        snapshot.restore_into(&self.shared.table, &mut books.other);
-        self.evict(&mut books);
+        state.restored_findings = snapshot.all_findings().to_vec();
+        state.restored_findings_expire = snapshot.taken().saturating_add(HOUR);
+        snapshot.restore_into(&self.shared.table, &mut state.other);
+        self.evict(&mut state);
     }
 
     /// The series for one answer to Prometheus. Each call moves new series on from zero, so every
     /// result must be shown.
     pub fn scrape(&self) -> Series {
-        let mut books = self.gather(0);
-        let used = self.shared.table.room.used();
+        let mut state = self.gather(0);
+        let used = self.shared.table.capacity.used();
         Series {
             entries: used.entries as u64,
             text_bytes: used.text_bytes as u64,
-            evictions: books.evictions,
-            ..books.board.scrape()
+            evictions: state.evictions,
+            ..state.exporter.scrape()
         }
     }
 
     /// Brings entries, series and history up to date with every call recorded so far.
-    fn gather(&self, now: u64) -> MutexGuard<'_, Books> {
-        let mut guard = lock(&self.books);
-        let books = &mut *guard;
-        self.drain(&mut books.spare_cache);
+    fn gather(&self, now: u64) -> MutexGuard<'_, State> {
+        let mut guard = lock(&self.state);
+        let state = &mut *guard;
+        self.drain(&mut state.spare_cache);
 
-        let by_time = decay(now.saturating_sub(books.now), RECENT_LOAD_HALF_LIFE);
-        let by_eviction = if books.has_just_evicted { EVICTION_DECAY } else { 1.0 };
+        let by_time = decay(now.saturating_sub(state.now), RECENT_COST_HALF_LIFE);
+        let by_eviction = if state.has_just_evicted { EVICTION_DECAY } else { 1.0 };
         let mut deltas = self.shared.table.sweep(by_time * by_eviction);
         // Free series go to those that came first.
-        deltas.sort_unstable_by_key(|delta| (delta.fresh.tally.counters.first_seen, delta.id));
-        let seen = deltas.iter().map(|delta| delta.fresh.tally.counters.last_seen);
-        books.now = seen.fold(books.now.max(now), u64::max);
+        deltas.sort_unstable_by_key(|delta| (delta.pending.sums.counters.first_seen, delta.id));
+        let seen = deltas.iter().map(|delta| delta.pending.sums.counters.last_seen);
+        state.now = seen.fold(state.now.max(now), u64::max);
 
-        books.board.count(&deltas, books.now);
+        state.exporter.count(&deltas, state.now);
         for delta in deltas {
             if delta.text.is_none() {
-                books.other.merge_totals(&delta.fresh.tally);
+                state.other.merge_totals(&delta.pending.sums);
             }
-            books.timeline.count(delta);
+            state.timeline.count(delta);
         }
-        books.timeline.advance(books.now);
-        self.evict(books);
+        state.timeline.advance(state.now);
+        self.evict(state);
         guard
     }
 
@@ -244,24 +244,24 @@ impl Registry {
         }
     }
 
-    fn evict(&self, books: &mut Books) {
+    fn evict(&self, state: &mut State) {
         let evicted = self.shared.table.evict();
-        books.evictions += evicted.len() as u64;
-        books.has_just_evicted = !evicted.is_empty();
+        state.evictions += evicted.len() as u64;
+        state.has_just_evicted = !evicted.is_empty();
         for (id, entry) in evicted {
-            books.other.merge_totals(&entry.total);
-            books.timeline.evict(id, entry.total.counters.first_seen, books.now);
+            state.other.merge_totals(&entry.total);
+            state.timeline.evict(id, entry.total.counters.first_seen, state.now);
         }
-        self.shared.table.room.rearm();
+        self.shared.table.capacity.eviction_done();
     }
 
     /// The findings as of the last gather. The pass over all entries runs without the lock.
     fn find(&self) -> Vec<Finding> {
-        let books = lock(&self.books);
-        let (now, windows) = (books.now, findings::windows(&books.timeline, books.now));
-        let is_current = now < books.restored_findings_expire;
-        let restored = if is_current { books.restored_findings.clone() } else { Vec::new() };
-        drop(books);
+        let state = lock(&self.state);
+        let (now, windows) = (state.now, findings::windows(&state.timeline, state.now));
+        let is_current = now < state.restored_findings_expire;
+        let restored = if is_current { state.restored_findings.clone() } else { Vec::new() };
+        drop(state);
         findings::find(&self.shared.table, &windows, &restored, now)
     }
 }
@@ -269,7 +269,7 @@ impl Registry {
 impl fmt::Debug for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Registry")
-            .field("used", &self.shared.table.room.used())
+            .field("used", &self.shared.table.capacity.used())
             .finish_non_exhaustive()
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use pgtally_sql::Fingerprint;
 
 use super::{ChangeKind, Figures};
+use crate::aggregate::Aggregate;
 use crate::findings::FindingKind;
 use crate::snapshot::{Latency, Snapshot};
-use crate::tally::Tally;
 use crate::units::{MILLISECOND, millis, spoken, spoken_count};
 
 /// With fewer calls on either side, durations are not compared.
@@ -38,7 +38,7 @@ pub(super) type Profiles<'a> = BTreeMap<Fingerprint, Profile<'a>>;
 #[derive(Default)]
 pub(super) struct Profile<'a> {
     pub text: &'a str,
-    tally: Tally,
+    sums: Aggregate,
     /// Its repeats in N+1 loops.
     repeats: u64,
 }
@@ -54,7 +54,7 @@ pub(super) fn profiles(snapshot: &Snapshot) -> Profiles<'_> {
     for (fingerprint, record) in snapshot.records() {
         let profile = profiles.entry(fingerprint).or_default();
         profile.text = &record.text;
-        profile.tally.merge(&record.tally);
+        profile.sums.merge(&record.sums);
     }
     for found in snapshot.findings().iter().filter(|found| found.kind == FindingKind::NPlusOne) {
         profiles.entry(found.fingerprint).and_modify(|p| p.repeats = p.repeats.max(found.count));
@@ -86,8 +86,8 @@ pub(super) fn slower(old: &Profile<'_>, new: &Profile<'_>, peers: &Peers) -> Opt
 }
 
 pub(super) fn failing(old: Option<&Profile<'_>>, new: &Profile<'_>) -> Option<Verdict> {
-    let (errors, commonest) = (new.tally.errors.total(), new.tally.errors.commonest()?);
-    let (old_errors, old_calls) = old.map_or((0, 0), |old| (old.tally.errors.total(), old.calls()));
+    let (errors, commonest) = (new.sums.errors.total(), new.sums.errors.commonest()?);
+    let (old_errors, old_calls) = old.map_or((0, 0), |old| (old.sums.errors.total(), old.calls()));
     let (share_before, share) = (ratio(old_calls, old_errors), ratio(new.calls(), errors));
     if share < (2.0 * share_before).min(share_before + 0.25) {
         return None;
@@ -151,10 +151,10 @@ fn fast_calls_slowed(old: &Profile<'_>, new: &Profile<'_>) -> bool {
 
 impl Profile<'_> {
     pub fn figures(&self) -> Figures {
-        let counters = &self.tally.counters;
+        let counters = &self.sums.counters;
         Figures {
             calls: counters.calls,
-            errors: self.tally.errors.total(),
+            errors: self.sums.errors.total(),
             rows: counters.rows,
             total_ms: millis(counters.nanos),
             mean_ms: millis(counters.mean_nanos()),
@@ -164,15 +164,15 @@ impl Profile<'_> {
     }
 
     fn calls(&self) -> u64 {
-        self.tally.counters.calls
+        self.sums.counters.calls
     }
 
     fn quantile(&self, share: f64) -> u64 {
-        Latency::new(&self.tally).quantile(share)
+        Latency::new(&self.sums).quantile(share)
     }
 
     fn usage(&self) -> String {
-        format!("{} in {}", spoken_count(self.calls(), "call"), spoken(self.tally.counters.nanos))
+        format!("{} in {}", spoken_count(self.calls(), "call"), spoken(self.sums.counters.nanos))
     }
 
     /// A commit takes as long as the disk likes, and on a shared machine that varies tenfold.

@@ -48,7 +48,7 @@ impl Loops {
         self.0.retain(|known| known.is_current(now));
         for new in news.0.drain(..) {
             let known = self.add(new.parent, new.sums);
-            // Taking back what a reset has forgotten must leave no debt.
+            // A loop that is taken back after a reset must not make a sum negative.
             known.sums = known.sums.map(|sum| sum.max(0));
             if new.sums.loops > 0 || known.last_seen == 0 {
                 known.last_seen = now;

@@ -6,4 +6,4 @@ mod trend;
 
 pub(crate) use loop_watch::LoopWatch;
 pub(crate) use loops::{Loop, Loops};
-pub(crate) use trend::{Durations, Outlook, Slowdown, Trend};
+pub(crate) use trend::{Durations, Slowdown, Trend, TrendState};

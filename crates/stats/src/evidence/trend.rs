@@ -5,7 +5,7 @@
 
 use std::mem;
 
-use crate::tally::histogram::{PER_OCTAVE, middle_of};
+use crate::aggregate::histogram::{PER_OCTAVE, middle_of};
 use crate::units::{MILLISECOND, MINUTE, decay};
 
 /// Twice as long, in buckets.
@@ -34,7 +34,7 @@ pub(crate) struct Durations {
 
 /// What a worker needs to know of an entry's trend.
 #[derive(Clone, Copy)]
-pub(crate) struct Outlook {
+pub(crate) struct TrendState {
     /// Whether its baseline is still forming.
     pub is_young: bool,
     slower_from: f64,
@@ -69,12 +69,12 @@ pub(crate) struct Slowdown {
 }
 
 impl Trend {
-    pub fn outlook(&self) -> Outlook {
+    pub fn trend_state(&self) -> TrendState {
         let slower_from = match self.baseline.calls >= MIN_BASELINE_CALLS {
             true => self.baseline.mean() + SLOWER,
             false => f64::INFINITY,
         };
-        Outlook { is_young: self.calls < SETTLED_CALLS, slower_from }
+        TrendState { is_young: self.calls < SETTLED_CALLS, slower_from }
     }
 
     pub fn observe(&mut self, durations: Durations, now: u64) {
@@ -114,7 +114,7 @@ impl Trend {
     }
 
     fn is_slower(&self, calls: Moments) -> bool {
-        calls.mean() >= self.outlook().slower_from
+        calls.mean() >= self.trend_state().slower_from
     }
 
     fn is_significant(&self) -> bool {
@@ -128,7 +128,7 @@ impl Trend {
         run.mean() - baseline.mean() >= (SIGNIFICANCE * error).max(SEPARATION * run_variance.sqrt())
     }
 
-    /// Chance belongs to the baseline. A real slowdown replaces it if it lasted, or is forgotten.
+    /// An insignificant run joins the baseline. A slowdown replaces it if it lasted, or is dropped.
     fn end_run(&mut self, has_lasted: bool) {
         match (self.is_significant() && self.is_slower(self.run), has_lasted) {
             (false, _) => self.baseline.merge(self.run),
@@ -141,11 +141,11 @@ impl Trend {
 
 impl Durations {
     #[inline]
-    pub fn add(&mut self, bucket: u16, outlook: Outlook) {
+    pub fn add(&mut self, bucket: u16, trend_state: TrendState) {
         let value = f64::from(bucket);
         let call = Moments { calls: 1.0, sum: value, squares: value * value };
         let tail = &mut self.slower_tail;
-        if tail.sum + value >= outlook.slower_from * (tail.calls + 1.0) {
+        if tail.sum + value >= trend_state.slower_from * (tail.calls + 1.0) {
             return tail.merge(call);
         }
         if tail.calls > 0.0 {

@@ -11,12 +11,12 @@ use pgtally_sql::Fingerprint;
 use serde::{Deserialize, Serialize};
 
 pub use open_pause::{OpenPause, with_open_pauses};
-use rules::{Suspicion, WINDOWS};
+use rules::{Candidate, WINDOWS};
 
+use crate::aggregate::Aggregate;
 use crate::history::Timeline;
 use crate::scope::{Id, Scope};
 use crate::table::Table;
-use crate::tally::Tally;
 use crate::units::millis;
 
 const MAX_PER_KIND: usize = 25;
@@ -81,7 +81,7 @@ impl Finding {
 }
 
 /// For each of [`WINDOWS`], the totals of the entries that had errors or long pauses in it.
-pub(crate) type Windows = [HashMap<Id, Tally>; WINDOWS.len()];
+pub(crate) type Windows = [HashMap<Id, Aggregate>; WINDOWS.len()];
 
 pub(crate) fn windows(timeline: &Timeline, now: u64) -> Windows {
     WINDOWS.map(|window| troubled_since(timeline, now.saturating_sub(window)))
@@ -94,21 +94,21 @@ pub(crate) fn find(
     restored: &[Finding],
     now: u64,
 ) -> Vec<Finding> {
-    let mut suspicions = Vec::new();
+    let mut candidates = Vec::new();
     table.for_each(|id, entry| {
         let recent = || windows.iter().filter_map(|window| window.get(&id));
         let all = [
-            entry.loops.worst(now).map(Suspicion::Loop),
-            recent().rev().find_map(Suspicion::idle),
-            recent().find_map(|recent| Suspicion::errors(recent, &entry.total)),
-            entry.trend.slowdown(now).map(Suspicion::Slower),
+            entry.loops.worst(now).map(Candidate::Loop),
+            recent().rev().find_map(Candidate::idle),
+            recent().find_map(|recent| Candidate::errors(recent, &entry.total)),
+            entry.trend.slowdown(now).map(Candidate::Slower),
         ];
-        suspicions.extend(all.into_iter().flatten().map(|suspicion| (id, suspicion)));
+        candidates.extend(all.into_iter().flatten().map(|candidate| (id, candidate)));
     });
 
     // Sentences are written only for those that will be shown.
-    suspicions.sort_by_key(|(id, s)| (s.kind(), std::cmp::Reverse(s.cost()), *id));
-    let by_kind = suspicions.chunk_by(|a, b| a.1.kind() == b.1.kind());
+    candidates.sort_by_key(|(id, s)| (s.kind(), std::cmp::Reverse(s.cost()), *id));
+    let by_kind = candidates.chunk_by(|a, b| a.1.kind() == b.1.kind());
     let shown = by_kind.flat_map(|same| same.iter().take(MAX_PER_KIND));
     let mut findings: Vec<_> = shown.filter_map(|(id, s)| describe(table, *id, s)).collect();
     for old in restored {
@@ -132,10 +132,11 @@ pub(crate) fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings
 }
 
-fn troubled_since(timeline: &Timeline, cutoff: u64) -> HashMap<Id, Tally> {
-    let is_troubled = |part: &Tally| part.errors.total() > 0 || part.counters.long_idles > 0;
+fn troubled_since(timeline: &Timeline, cutoff: u64) -> HashMap<Id, Aggregate> {
+    let is_troubled = |part: &Aggregate| part.errors.total() > 0 || part.counters.long_idles > 0;
     let troubled = timeline.parts_since(cutoff).filter(|(_, part)| is_troubled(part));
-    let mut sums: HashMap<Id, Tally> = troubled.map(|(id, _)| (id, Tally::default())).collect();
+    let mut sums: HashMap<Id, Aggregate> =
+        troubled.map(|(id, _)| (id, Aggregate::default())).collect();
     if !sums.is_empty() {
         for (id, part) in timeline.parts_since(cutoff) {
             sums.entry(id).and_modify(|sum| sum.merge_totals(part));
@@ -144,25 +145,25 @@ fn troubled_since(timeline: &Timeline, cutoff: u64) -> HashMap<Id, Tally> {
     sums
 }
 
-fn describe(table: &Table, id: Id, suspicion: &Suspicion) -> Option<Finding> {
+fn describe(table: &Table, id: Id, candidate: &Candidate) -> Option<Finding> {
     let (scope, text) =
         table.read(id, |entry| (Arc::clone(&entry.scope), Arc::clone(&entry.text)))?;
-    let parent_fingerprint = suspicion.parent();
+    let parent_fingerprint = candidate.parent();
     let parent_query = parent_fingerprint.map(|parent| {
         let text = table.read(id.with(parent), |entry| entry.text.to_string());
         text.unwrap_or_else(|| format!("statement {parent}"))
     });
     Some(Finding {
-        kind: suspicion.kind(),
+        kind: candidate.kind(),
         upstream: scope.upstream.to_string(),
         database: scope.database.to_string(),
         user: scope.user.to_string(),
         fingerprint: id.fingerprint,
         query: text.to_string(),
-        summary: suspicion.summary(&text, parent_query.as_deref().unwrap_or_default()),
-        count: suspicion.count(),
+        summary: candidate.summary(&text, parent_query.as_deref().unwrap_or_default()),
+        count: candidate.count(),
         // Whole microseconds are read back from JSON exactly.
-        cost_ms: millis(suspicion.cost() / 1000 * 1000),
+        cost_ms: millis(candidate.cost() / 1000 * 1000),
         parent_fingerprint,
         parent_query,
     })

@@ -1,4 +1,4 @@
-//! Transactions that are idle right now. Entries hear of a pause only when it ends.
+//! Transactions that are idle right now. An entry counts a pause only when it ends.
 
 use pgtally_sql::Fingerprint;
 

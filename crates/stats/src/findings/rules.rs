@@ -3,12 +3,12 @@
 use pgtally_sql::Fingerprint;
 
 use super::FindingKind;
+use crate::aggregate::{Aggregate, Sqlstate};
 use crate::evidence::{Loop, Slowdown};
 use crate::scope::shortened;
-use crate::tally::{Sqlstate, Tally};
 use crate::units::{HOUR, MILLISECOND, MINUTE, spoken, spoken_count};
 
-/// Errors and pauses are judged over each of these, so that neither a burst nor a trickle hides.
+/// Errors and pauses are judged over each of these, to catch both a burst and a low, steady rate.
 pub(super) const WINDOWS: [u64; 2] = [5 * MINUTE, HOUR];
 
 /// One pause of this length is a finding.
@@ -29,22 +29,22 @@ const FIRST_ERRORS: u64 = 10;
 const MAX_QUOTE_BYTES: usize = 160;
 
 /// A finding's figures, before it is put into words.
-pub(super) enum Suspicion {
+pub(super) enum Candidate {
     Loop(Loop),
     Idle { pauses: u64, nanos: u64, longest: u64 },
     Errors { errors: u64, calls: u64, nanos: u64, commonest: Sqlstate, share_before: Option<f64> },
     Slower(Slowdown),
 }
 
-impl Suspicion {
-    pub fn idle(Tally { counters, .. }: &Tally) -> Option<Self> {
+impl Candidate {
+    pub fn idle(Aggregate { counters, .. }: &Aggregate) -> Option<Self> {
         let (pauses, nanos) = (counters.long_idles, counters.long_idle_nanos);
         let is_habit = nanos >= HABITUAL_IDLE && pauses >= counters.calls.div_ceil(IDLE_ONE_IN);
         let longest = counters.max_idle_nanos;
         (is_habit || longest >= VERY_LONG_IDLE).then_some(Self::Idle { pauses, nanos, longest })
     }
 
-    pub fn errors(recent: &Tally, total: &Tally) -> Option<Self> {
+    pub fn errors(recent: &Aggregate, total: &Aggregate) -> Option<Self> {
         let errors = recent.errors.total();
         let calls = recent.counters.calls.max(errors);
         let share = errors as f64 / calls as f64;

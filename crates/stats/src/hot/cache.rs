@@ -85,7 +85,7 @@ impl Set {
         self.ids.iter().position(|&held| held == Some(id))
     }
 
-    /// A flood of statements that run once takes turns in one way, and leaves the hot ones alone.
+    /// Statements that run once then replace each other, and frequent ones stay cached.
     fn least_used_way(&self) -> usize {
         let uses = |way: usize| self.ids[way].and(self.slots[way].as_ref()).map(|slot| slot.uses());
         (0..WAYS).min_by_key(|&way| uses(way)).unwrap_or(0)

@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use pgtally_sql::{Fingerprint, Tags};
 
+use crate::aggregate::Label;
 use crate::evidence::LoopWatch;
 use crate::scope::Scope;
-use crate::tally::Label;
 
 /// One connection, as far as statistics know it.
 #[derive(Debug)]

@@ -13,11 +13,11 @@ use rand::rngs::SmallRng;
 pub(crate) use cache::Cache;
 pub use client::Client;
 
+use crate::aggregate::ONE_CALL;
 use crate::call::{Call, Query};
 use crate::lock::lock;
 use crate::released;
 use crate::table::Table;
-use crate::tally::ONE_CALL;
 use client::LastCall;
 use sampling::Sampling;
 use slot::Slot;

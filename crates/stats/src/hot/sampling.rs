@@ -3,8 +3,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rand::Rng;
 
+use crate::aggregate::ONE_CALL;
 use crate::settings::Settings;
-use crate::tally::ONE_CALL;
 use crate::units::nanos;
 
 /// A lower rate, unless it is zero, counts as this.

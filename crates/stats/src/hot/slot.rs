@@ -1,17 +1,17 @@
 use std::mem;
 use std::sync::Arc;
 
+use crate::aggregate::buckets::{BucketCounts, duration_bucket};
+use crate::aggregate::histogram::{OCTAVES, PER_OCTAVE, bucket_of};
+use crate::aggregate::{
+    Callers, Counters, Errors, Histogram, LONG_IDLE, Label, ONE_CALL, Sqlstate, add,
+};
 use crate::call::Call;
 use crate::evidence::{Durations, Loops};
 use crate::table::{Entry, Lease, Table};
-use crate::tally::buckets::{BucketCounts, duration_bucket};
-use crate::tally::histogram::{OCTAVES, PER_OCTAVE, bucket_of};
-use crate::tally::{
-    Callers, Counters, Errors, Histogram, LONG_IDLE, Label, ONE_CALL, Sqlstate, add,
-};
 
-/// A young entry hears from its slot this often, so that it has a past to be slower than even
-/// before the first drain.
+/// A new entry is flushed every so many calls, so that the `slower` finding has a baseline even in a
+/// run that ends before the first drain.
 const YOUNG_BATCH: u64 = 10;
 
 /// What one worker counted for one entry and has not yet handed over. It keeps its buffers.
@@ -73,7 +73,7 @@ impl Slot {
 
         let bucket = bucket_of(call.nanos);
         if let (None, Some(lease)) = (call.error, &self.lease) {
-            self.durations.add(bucket, lease.outlook);
+            self.durations.add(bucket, lease.trend_state);
         }
         if weight > 0 {
             counters.recorded += 1;
@@ -123,7 +123,7 @@ impl Slot {
             self.withdrawn.add(bucket_of(before), weight);
             self.pages.add(bucket_of(after), weight);
         }
-        // A bucket that Prometheus may have seen cannot give a call back.
+        // Only a call that is still here can move: a published bucket must not fall.
         if self.buckets[duration_bucket(before)] > 0 {
             self.buckets[duration_bucket(before)] -= 1;
             self.buckets[duration_bucket(after)] += 1;
@@ -145,7 +145,7 @@ impl Slot {
     /// Whether the slot must be flushed before it counts more.
     #[inline]
     pub fn is_due(&self) -> bool {
-        let is_young = || self.lease.as_ref().is_some_and(|lease| lease.outlook.is_young);
+        let is_young = || self.lease.as_ref().is_some_and(|lease| lease.trend_state.is_young);
         self.counters.calls == YOUNG_BATCH && is_young()
             || self.callers.is_overfull()
             || self.loops.is_overfull()
@@ -180,13 +180,13 @@ impl Slot {
         entry.trend.observe(mem::take(&mut self.durations), counters.last_seen);
         entry.loops.absorb(&mut self.loops, counters.last_seen);
 
-        let fresh = entry.fresh.get_or_insert_default();
-        fresh.tally.counters.merge(&counters);
-        fresh.tally.errors.merge(&self.errors);
-        fresh.tally.callers.merge(&self.callers);
-        fresh.withdrawn.merge(&self.withdrawn);
-        self.pages.empty_into(&mut fresh.tally.histogram);
-        for (sum, count) in fresh.buckets.iter_mut().zip(mem::take(&mut self.buckets)) {
+        let pending = entry.pending.get_or_insert_default();
+        pending.sums.counters.merge(&counters);
+        pending.sums.errors.merge(&self.errors);
+        pending.sums.callers.merge(&self.callers);
+        pending.withdrawn.merge(&self.withdrawn);
+        self.pages.empty_into(&mut pending.sums.histogram);
+        for (sum, count) in pending.buckets.iter_mut().zip(mem::take(&mut self.buckets)) {
             *sum += count;
         }
         self.errors.clear();

@@ -2,13 +2,13 @@
 //!
 //! Series count apart from entries, so neither eviction nor a reset touches them.
 
-mod board;
-mod flow;
-mod slots;
+mod counts;
+mod exporter;
+mod top_set;
 
 use pgtally_sql::Fingerprint;
 
-pub(crate) use board::Board;
+pub(crate) use exporter::Exporter;
 
 /// All that statistics add to one scrape. No two series have the same labels.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::tally::histogram::bucket_of;
-use crate::tally::{Histogram, ONE_CALL, Tally};
+use crate::aggregate::histogram::bucket_of;
+use crate::aggregate::{Aggregate, Histogram, ONE_CALL};
 use crate::units::millis;
 
 /// Standard deviations to each side for 95% confidence.
@@ -24,7 +24,7 @@ pub struct Estimate {
     pub caller_calls_margin: f64,
 }
 
-/// What a tally says about its calls' durations.
+/// What an aggregate says about its calls' durations.
 pub(crate) struct Latency<'a> {
     histogram: Cow<'a, Histogram>,
     pub min: u64,
@@ -38,26 +38,26 @@ pub(crate) struct Latency<'a> {
 }
 
 impl<'a> Latency<'a> {
-    pub fn new(tally: &'a Tally) -> Self {
-        let counters = &tally.counters;
+    pub fn new(sums: &'a Aggregate) -> Self {
+        let counters = &sums.counters;
         let (calls, mean) = (counters.calls as f64, counters.mean_nanos());
         let is_sampled = counters.recorded < counters.calls;
 
         // A call is counted at its portal's first batch, and may have grown since.
         let max = counters.max_nanos.max(mean);
-        let min = match tally.histogram.span() {
+        let min = match sums.histogram.span() {
             _ if counters.calls == 1 => mean,
             Some(span) if !is_sampled => counters.min_nanos.max(span.start).min(mean),
             _ => counters.min_nanos.min(mean),
         };
 
         let deviation = (counters.variance as f64 / ONE_CALL as f64).sqrt();
-        let missing = calls - tally.histogram.weight() as f64 / ONE_CALL as f64;
+        let missing = calls - sums.histogram.weight() as f64 / ONE_CALL as f64;
         let unseen = if missing > 4.0 * deviation { missing } else { 0.0 };
-        let mut histogram = Cow::Borrowed(&tally.histogram);
+        let mut histogram = Cow::Borrowed(&sums.histogram);
         if unseen > 0.0 {
             // Their total time is known. Without them only first, failed and slow calls would count.
-            let their_mean = counters.nanos.saturating_sub(tally.callers.nanos()) as f64 / unseen;
+            let their_mean = counters.nanos.saturating_sub(sums.callers.nanos()) as f64 / unseen;
             let bucket = bucket_of((their_mean as u64).clamp(min, max));
             histogram.to_mut().add(bucket, (unseen * ONE_CALL as f64) as u64);
         }

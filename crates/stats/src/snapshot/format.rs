@@ -6,9 +6,9 @@ use pgtally_sql::{FINGERPRINT_VERSION, Fingerprint};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Record, Snapshot};
+use crate::aggregate::{Aggregate, stored_time};
 use crate::findings::Finding;
 use crate::scope::Scope;
-use crate::tally::{Tally, stored_time};
 
 /// The version of the format that [`Snapshot::to_json`] writes.
 pub const SNAPSHOT_VERSION: u32 = 1;
@@ -51,7 +51,7 @@ struct File<'a> {
     #[serde(with = "stored_time")]
     taken: u64,
     entries: Vec<StoredEntry<'a>>,
-    other: Cow<'a, Tally>,
+    other: Cow<'a, Aggregate>,
     findings: Cow<'a, [Finding]>,
 }
 
@@ -63,7 +63,7 @@ struct StoredEntry<'a> {
     fingerprint: Fingerprint,
     query: Cow<'a, str>,
     truncated: bool,
-    tally: Cow<'a, Tally>,
+    tally: Cow<'a, Aggregate>,
 }
 
 impl Snapshot {
@@ -89,9 +89,9 @@ impl Snapshot {
         snapshot.set_findings(file.findings.into_owned());
         for entry in file.entries {
             // Merging puts a list that was edited by hand in order and within its bound.
-            let mut tally = Box::<Tally>::default();
-            tally.merge(&entry.tally);
-            let record = Record { text: entry.query.into(), truncated: entry.truncated, tally };
+            let mut sums = Box::<Aggregate>::default();
+            sums.merge(&entry.tally);
+            let record = Record { text: entry.query.into(), truncated: entry.truncated, sums };
             let scope = Scope::new(&entry.upstream, &entry.database, &entry.user);
             snapshot.add((entry.fingerprint, scope), record);
         }
@@ -114,7 +114,7 @@ impl Serialize for Snapshot {
             fingerprint: *fingerprint,
             query: Cow::Borrowed(&record.text),
             truncated: record.truncated,
-            tally: Cow::Borrowed(&record.tally),
+            tally: Cow::Borrowed(&record.sums),
         });
         let file = File {
             format: Cow::Borrowed(FORMAT),

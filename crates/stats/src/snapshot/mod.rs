@@ -15,13 +15,13 @@ pub(crate) use estimate::Latency;
 pub use format::{SNAPSHOT_VERSION, SnapshotError};
 pub use statement::{Bucket, Caller, Statement, Totals};
 
+use crate::aggregate::{Aggregate, Histogram};
 use crate::call::Query;
 use crate::filter::Filter;
 use crate::findings::{self, Finding, OpenPause};
 use crate::released::{self, Findings};
 use crate::scope::{Id, Scope};
 use crate::table::{Entry, Table};
-use crate::tally::{Histogram, Tally};
 
 /// Entries, what was evicted, and findings.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,7 +30,7 @@ pub struct Snapshot {
     /// Zero only in the default snapshot, which covers no time.
     taken: u64,
     entries: BTreeMap<Key, Record>,
-    other: Tally,
+    other: Aggregate,
     findings: Findings,
 }
 
@@ -40,7 +40,7 @@ type Key = (Fingerprint, Arc<Scope>);
 pub(crate) struct Record {
     pub text: Arc<str>,
     pub truncated: bool,
-    pub tally: Box<Tally>,
+    pub sums: Box<Aggregate>,
 }
 
 impl Snapshot {
@@ -57,7 +57,7 @@ impl Snapshot {
     /// The entries, by total time, heaviest first.
     pub fn statements(&self) -> Vec<Statement> {
         let mut entries: Vec<_> = self.entries.iter().collect();
-        entries.sort_by_key(|(_, record)| std::cmp::Reverse(record.tally.counters.nanos));
+        entries.sort_by_key(|(_, record)| std::cmp::Reverse(record.sums.counters.nanos));
         entries
             .into_iter()
             .map(|((id, scope), record)| Statement::new(scope, *id, record))
@@ -72,14 +72,14 @@ impl Snapshot {
     /// The sum of the entries and [`Self::other`].
     pub fn totals(&self) -> Totals {
         let mut sum = self.other.clone();
-        self.entries.values().for_each(|record| sum.merge_totals(&record.tally));
+        self.entries.values().for_each(|record| sum.merge_totals(&record.sums));
         Totals::new(&sum)
     }
 
     /// The durations of all entries together, in four buckets per doubling, without gaps.
     pub fn distribution(&self) -> Vec<Bucket> {
         let mut sum = Histogram::default();
-        self.entries.values().for_each(|record| sum.merge(Latency::new(&record.tally).histogram()));
+        self.entries.values().for_each(|record| sum.merge(Latency::new(&record.sums).histogram()));
         Bucket::all(&sum)
     }
 
@@ -120,17 +120,17 @@ impl Snapshot {
         between.started = earlier.taken;
         let mut counted_before = earlier.other.clone();
         for (key, old) in &earlier.entries {
-            let first_seen = old.tally.counters.first_seen;
+            let first_seen = old.sums.counters.first_seen;
             match between.entries.get_mut(key) {
-                Some(new) if new.tally.counters.first_seen <= first_seen => {
-                    new.tally.subtract(&old.tally)
+                Some(new) if new.sums.counters.first_seen <= first_seen => {
+                    new.sums.subtract(&old.sums)
                 }
                 // It was evicted meanwhile, so its old counts are now in `other`.
-                _ => counted_before.merge_totals(&old.tally),
+                _ => counted_before.merge_totals(&old.sums),
             }
         }
         between.other.subtract(&counted_before);
-        between.entries.retain(|_, record| !record.tally.is_empty());
+        between.entries.retain(|_, record| !record.sums.is_empty());
         between.drop_stray_findings();
         between
     }
@@ -151,7 +151,7 @@ impl Snapshot {
             .retain(|found| filter.matches(&found.scope(), found.fingerprint, &found.query));
     }
 
-    pub(crate) fn new(started: u64, taken: u64, other: Tally) -> Self {
+    pub(crate) fn new(started: u64, taken: u64, other: Aggregate) -> Self {
         Self { started, taken, other, ..Self::default() }
     }
 
@@ -159,9 +159,9 @@ impl Snapshot {
         self.entries.iter().map(|((fingerprint, _), record)| (*fingerprint, record))
     }
 
-    pub(crate) fn insert(&mut self, id: Id, entry: &Entry, tally: Tally) {
+    pub(crate) fn insert(&mut self, id: Id, entry: &Entry, sums: Aggregate) {
         let (text, truncated) = (Arc::clone(&entry.text), entry.truncated);
-        let record = Record { text, truncated, tally: Box::new(tally) };
+        let record = Record { text, truncated, sums: Box::new(sums) };
         self.add((id.fingerprint, Arc::clone(&entry.scope)), record);
     }
 
@@ -175,11 +175,11 @@ impl Snapshot {
             .retain(|found| self.entries.contains_key(&(found.fingerprint, found.scope())));
     }
 
-    pub(crate) fn restore_into(self, table: &Table, other: &mut Tally) {
+    pub(crate) fn restore_into(self, table: &Table, other: &mut Aggregate) {
         other.merge_totals(&self.other);
-        for ((fingerprint, scope), Record { text, truncated, tally }) in self.entries {
+        for ((fingerprint, scope), Record { text, truncated, sums }) in self.entries {
             let query = Query { fingerprint, text: &text, truncated, is_select: false };
-            table.restore(&scope, query, &tally);
+            table.restore(&scope, query, &sums);
         }
     }
 
@@ -189,7 +189,7 @@ impl Snapshot {
             Place::Occupied(place) => {
                 let known = place.into_mut();
                 known.truncated |= record.truncated;
-                known.tally.merge(&record.tally);
+                known.sums.merge(&record.sums);
             }
         }
     }

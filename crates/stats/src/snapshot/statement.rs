@@ -7,9 +7,9 @@ use pgtally_sql::Fingerprint;
 use serde::{Deserialize, Serialize};
 
 use super::{Estimate, Latency, Record};
+use crate::aggregate::histogram::{PER_OCTAVE, start_of};
+use crate::aggregate::{Aggregate, Counters, Histogram, ONE_CALL};
 use crate::scope::Scope;
-use crate::tally::histogram::{PER_OCTAVE, start_of};
-use crate::tally::{Counters, Histogram, ONE_CALL, Tally};
 use crate::units::{millis, rfc3339};
 
 /// The application of the caller that stands for all those that are not listed.
@@ -92,8 +92,8 @@ pub struct Bucket {
 
 impl Statement {
     pub(super) fn new(scope: &Scope, fingerprint: Fingerprint, record: &Record) -> Self {
-        let Tally { counters, errors, .. } = &*record.tally;
-        let latency = Latency::new(&record.tally);
+        let Aggregate { counters, errors, .. } = &*record.sums;
+        let latency = Latency::new(&record.sums);
         let estimate = latency.estimate();
         Self {
             upstream: scope.upstream.to_string(),
@@ -122,7 +122,7 @@ impl Statement {
             first_seen: rfc3339(counters.first_seen),
             last_seen: rfc3339(counters.last_seen),
             truncated: record.truncated,
-            callers: Caller::all(&record.tally, latency.has_unseen_calls()),
+            callers: Caller::all(&record.sums, latency.has_unseen_calls()),
             estimated: estimate.is_some(),
             estimate,
         }
@@ -132,7 +132,7 @@ impl Statement {
 impl Caller {
     /// Scaled to the exact totals, unless some calls had no chance to be sampled: whose those were
     /// is not known.
-    fn all(Tally { counters, callers, .. }: &Tally, has_unseen_calls: bool) -> Vec<Self> {
+    fn all(Aggregate { counters, callers, .. }: &Aggregate, has_unseen_calls: bool) -> Vec<Self> {
         let mut other_weight = callers.other_weight;
         let mut other_nanos = callers.other_nanos;
         let (mut calls_per_weight, mut time_scale) = (1.0 / ONE_CALL as f64, 1.0);
@@ -165,7 +165,7 @@ impl Caller {
 }
 
 impl Totals {
-    pub(super) fn new(Tally { counters, errors, .. }: &Tally) -> Self {
+    pub(super) fn new(Aggregate { counters, errors, .. }: &Aggregate) -> Self {
         Self {
             calls: counters.calls,
             rows: counters.rows,

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use crate::evidence::{Loops, Outlook, Trend};
+use crate::aggregate::buckets::BucketCounts;
+use crate::aggregate::{Aggregate, Histogram};
+use crate::evidence::{Loops, Trend, TrendState};
 use crate::scope::{Id, Scope};
-use crate::tally::buckets::BucketCounts;
-use crate::tally::{Histogram, Tally};
 
 /// One statement of one database and user.
 pub(crate) struct Entry {
@@ -11,14 +11,14 @@ pub(crate) struct Entry {
     pub text: Arc<str>,
     pub truncated: bool,
     /// Everything up to the last sweep.
-    pub total: Tally,
+    pub total: Aggregate,
     /// What workers handed over since then.
-    pub fresh: Option<Box<Fresh>>,
+    pub pending: Option<Box<Pending>>,
     pub trend: Trend,
     pub loops: Loops,
-    /// Its load, with the past counting less and less.
-    pub(super) recent_load: f64,
-    /// How many slots count for it. It is not removed under them.
+    /// Its cost, with the past counting less and less.
+    pub(super) recent_cost: f64,
+    /// How many slots count for it. It is not removed while any does.
     pub(super) leases: u32,
     pub(super) awaits_first_call: bool,
     /// It stands for an upstream's statements that found no room, and is never listed.
@@ -27,27 +27,27 @@ pub(crate) struct Entry {
 
 /// Counts that the entry's total, the series and the history have yet to see.
 #[derive(Default)]
-pub(crate) struct Fresh {
-    pub tally: Tally,
+pub(crate) struct Pending {
+    pub sums: Aggregate,
     /// Weight to take out of the histogram, for calls that later batches made longer.
     pub withdrawn: Histogram,
     pub buckets: BucketCounts,
 }
 
-/// One entry's news, as a sweep found it.
+/// What a sweep found pending for one entry.
 pub(crate) struct Delta {
     pub id: Id,
     pub scope: Arc<Scope>,
     /// None for statements that found no room.
     pub text: Option<Arc<str>>,
-    pub fresh: Box<Fresh>,
+    pub pending: Box<Pending>,
 }
 
-/// A slot's hold on an entry.
+/// Keeps an entry in the table while a worker's cache counts for it.
 pub(crate) struct Lease {
     pub id: Id,
     pub awaits_first_call: bool,
-    pub outlook: Outlook,
+    pub trend_state: TrendState,
 }
 
 impl Entry {
@@ -56,11 +56,11 @@ impl Entry {
             scope,
             text,
             truncated: false,
-            total: Tally::default(),
-            fresh: None,
+            total: Aggregate::default(),
+            pending: None,
             trend: Trend::default(),
             loops: Loops::default(),
-            recent_load: 0.0,
+            recent_cost: 0.0,
             leases: 0,
             awaits_first_call: true,
             is_overflow: false,
@@ -70,21 +70,21 @@ impl Entry {
     pub(super) fn lease(&mut self, id: Id) -> Lease {
         self.leases += 1;
         let awaits_first_call = std::mem::take(&mut self.awaits_first_call);
-        Lease { id, awaits_first_call, outlook: self.trend.outlook() }
+        Lease { id, awaits_first_call, trend_state: self.trend.trend_state() }
     }
 
     /// Splits off everything up to the last sweep. What stays is a new entry under the same leases.
-    pub(super) fn take_past(&mut self) -> Box<Self> {
+    pub(super) fn take_total(&mut self) -> Box<Self> {
         let mut past = Self::new(Arc::clone(&self.scope), Arc::clone(&self.text));
-        (past.fresh, past.leases, past.truncated) =
-            (self.fresh.take(), self.leases, self.truncated);
+        (past.pending, past.leases, past.truncated) =
+            (self.pending.take(), self.leases, self.truncated);
         std::mem::swap(self, &mut past);
         past
     }
 
     /// Whether removing it would lose counts that its total does not have.
     pub(super) fn is_in_use(&self) -> bool {
-        self.leases > 0 || self.fresh.is_some() || self.is_overflow
+        self.leases > 0 || self.pending.is_some() || self.is_overflow
     }
 
     pub(super) fn text_bytes(&self) -> usize {
@@ -92,9 +92,9 @@ impl Entry {
     }
 }
 
-impl Fresh {
-    pub fn add_to(&self, tally: &mut Tally) {
-        tally.merge(&self.tally);
-        tally.histogram.subtract(&self.withdrawn);
+impl Pending {
+    pub fn add_to(&self, sums: &mut Aggregate) {
+        sums.merge(&self.sums);
+        sums.histogram.subtract(&self.withdrawn);
     }
 }

@@ -1,8 +1,8 @@
 //! The entries. Workers come here only when their cache misses.
 
+mod capacity;
 mod entry;
 mod eviction;
-mod room;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -11,47 +11,48 @@ use dashmap::DashMap;
 use dashmap::mapref::entry::Entry as Place;
 use pgtally_sql::Fingerprint;
 
-pub(crate) use entry::{Delta, Entry, Fresh, Lease};
-use room::{Room, Size};
+use capacity::{Capacity, Size};
+pub(crate) use entry::{Delta, Entry, Lease, Pending};
 
+use crate::aggregate::Aggregate;
 use crate::call::Query;
 use crate::lock::lock;
 use crate::scope::{Id, Scope};
 use crate::settings::Settings;
-use crate::tally::Tally;
 use crate::units::MILLISECOND;
 
 /// Many, so that a walk over all entries holds each lock for only microseconds.
 const SHARDS: usize = 256;
-/// In eviction, a call matters as much as this much time.
-const LOAD_PER_CALL: u64 = MILLISECOND;
+/// In ranking for eviction, each call adds this to an entry's time.
+const EVICTION_COST_PER_CALL: u64 = MILLISECOND;
 
 pub(crate) struct Table {
     entries: DashMap<Id, Box<Entry>>,
-    pub room: Room,
+    pub capacity: Capacity,
     pins: Mutex<HashSet<Fingerprint>>,
 }
 
 impl Default for Table {
     fn default() -> Self {
         let entries = DashMap::with_shard_amount(SHARDS);
-        Self { entries, room: Room::default(), pins: Mutex::default() }
+        Self { entries, capacity: Capacity::default(), pins: Mutex::default() }
     }
 }
 
 impl Table {
     pub fn configure(&self, settings: &Settings) {
-        self.room.set_max_entries(settings.max_entries);
+        self.capacity.set_max_entries(settings.max_entries);
         *lock(&self.pins) = settings.pin.iter().copied().collect();
     }
 
-    /// Holds the entry of `query` for a slot. None if it is new and there is no room.
+    /// Keeps the entry of `query` from removal while a cache slot counts for it.
+    /// None if it is new and there is no room.
     pub fn lease(&self, scope: &Arc<Scope>, query: Query<'_>, is_notable: bool) -> Option<Lease> {
         let id = scope.id(query.fingerprint);
         let is_notable = || is_notable || lock(&self.pins).contains(&query.fingerprint);
         let mut entry = match self.entries.entry(id) {
             Place::Occupied(place) => place.into_ref(),
-            Place::Vacant(place) if self.room.admit(query.text.len(), is_notable) => {
+            Place::Vacant(place) if self.capacity.admit(query.text.len(), is_notable) => {
                 place.insert(Entry::new(Arc::clone(scope), Arc::clone(query.text)))
             }
             Place::Vacant(_) => return None,
@@ -71,7 +72,7 @@ impl Table {
     pub fn update(&self, lease: &mut Lease, change: impl FnOnce(&mut Entry)) {
         if let Some(mut entry) = self.entries.get_mut(&lease.id) {
             change(&mut entry);
-            lease.outlook = entry.trend.outlook();
+            lease.trend_state = entry.trend.trend_state();
         }
     }
 
@@ -83,33 +84,33 @@ impl Table {
         }
     }
 
-    /// Adds what is fresh to each entry's total and returns it. Recent loads shrink by `decay`.
+    /// Adds what is pending to each entry's total and returns it. Recent costs shrink by `decay`.
     pub fn sweep(&self, decay: f64) -> Vec<Delta> {
         let mut deltas = Vec::new();
         for mut place in self.entries.iter_mut() {
             let (&id, entry) = place.pair_mut();
-            entry.recent_load *= decay;
-            let Some(fresh) = entry.fresh.take() else { continue };
+            entry.recent_cost *= decay;
+            let Some(pending) = entry.pending.take() else { continue };
             let text = (!entry.is_overflow).then(|| {
-                self.add_to_total(entry, |total| fresh.add_to(total));
-                entry.recent_load += fresh.tally.counters.load(LOAD_PER_CALL);
+                self.add_to_total(entry, |total| pending.add_to(total));
+                entry.recent_cost += pending.sums.counters.cost(EVICTION_COST_PER_CALL);
                 Arc::clone(&entry.text)
             });
-            deltas.push(Delta { id, scope: Arc::clone(&entry.scope), text, fresh });
+            deltas.push(Delta { id, scope: Arc::clone(&entry.scope), text, pending });
         }
         deltas
     }
 
     /// Adds saved counts, whatever the bound. Eviction must follow.
-    pub fn restore(&self, scope: &Arc<Scope>, query: Query<'_>, tally: &Tally) {
+    pub fn restore(&self, scope: &Arc<Scope>, query: Query<'_>, sums: &Aggregate) {
         let mut entry = self.entries.entry(scope.id(query.fingerprint)).or_insert_with(|| {
-            self.room.take(Size { entries: 1, text_bytes: query.text.len() });
+            self.capacity.take(Size { entries: 1, text_bytes: query.text.len() });
             Entry::new(Arc::clone(scope), Arc::clone(query.text))
         });
         entry.truncated |= query.truncated;
-        entry.awaits_first_call &= tally.counters.calls == 0;
-        entry.recent_load += tally.counters.load(LOAD_PER_CALL);
-        self.add_to_total(&mut entry, |total| total.merge(tally));
+        entry.awaits_first_call &= sums.counters.calls == 0;
+        entry.recent_cost += sums.counters.cost(EVICTION_COST_PER_CALL);
+        self.add_to_total(&mut entry, |total| total.merge(sums));
     }
 
     /// Forgets everything up to the last sweep.
@@ -118,10 +119,10 @@ impl Table {
             if entry.is_overflow {
                 return true;
             }
-            self.room.give_back(Size { entries: 1, text_bytes: entry.text_bytes() });
+            self.capacity.give_back(Size { entries: 1, text_bytes: entry.text_bytes() });
             if entry.is_in_use() {
-                entry.take_past();
-                self.room.take(Size { entries: 1, text_bytes: entry.text_bytes() });
+                entry.take_total();
+                self.capacity.take(Size { entries: 1, text_bytes: entry.text_bytes() });
             }
             entry.is_in_use()
         });
@@ -138,12 +139,12 @@ impl Table {
         self.entries.get(&id).map(|entry| read(&entry))
     }
 
-    fn add_to_total(&self, entry: &mut Entry, add: impl FnOnce(&mut Tally)) {
+    fn add_to_total(&self, entry: &mut Entry, add: impl FnOnce(&mut Aggregate)) {
         let before = entry.text_bytes();
         add(&mut entry.total);
         if entry.text_bytes() != before {
-            self.room.take(Size { entries: 0, text_bytes: entry.text_bytes() });
-            self.room.give_back(Size { entries: 0, text_bytes: before });
+            self.capacity.take(Size { entries: 0, text_bytes: entry.text_bytes() });
+            self.capacity.give_back(Size { entries: 0, text_bytes: before });
         }
     }
 }

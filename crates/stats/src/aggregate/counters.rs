@@ -41,8 +41,8 @@ impl Counters {
         self.calls | self.rows | self.bytes_in | self.bytes_out | self.nanos | self.idle_nanos == 0
     }
 
-    /// How much these calls matter: their time, busy or idle, and `per_call` for each.
-    pub fn load(&self, per_call: u64) -> f64 {
+    /// A rank for these calls: their time, busy or idle, and `per_call` for each.
+    pub fn cost(&self, per_call: u64) -> f64 {
         self.nanos as f64 + self.idle_nanos as f64 + self.calls as f64 * per_call as f64
     }
 

@@ -1,4 +1,4 @@
-//! What is known about some calls. Tallies add and subtract in whole numbers, so without loss.
+//! What is known about some calls. Aggregates add and subtract in whole numbers, so without loss.
 //!
 //! These types are also the stored form in a snapshot: a field may be added, never renamed.
 
@@ -19,32 +19,32 @@ pub(crate) use histogram::Histogram;
 pub(crate) const ONE_CALL: u64 = 1000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Tally {
+pub(crate) struct Aggregate {
     pub counters: Counters,
     pub errors: Errors,
     pub histogram: Histogram,
     pub callers: Callers,
 }
 
-impl Tally {
+impl Aggregate {
     pub fn is_empty(&self) -> bool {
         self.counters.is_empty() && self.errors.total() == 0
     }
 
-    pub fn merge(&mut self, other: &Tally) {
+    pub fn merge(&mut self, other: &Aggregate) {
         self.merge_totals(other);
         self.histogram.merge(&other.histogram);
         self.callers.merge(&other.callers);
     }
 
     /// Adds the exact part only, which is all that `other` keeps of an entry.
-    pub fn merge_totals(&mut self, other: &Tally) {
+    pub fn merge_totals(&mut self, other: &Aggregate) {
         self.counters.merge(&other.counters);
         self.errors.merge(&other.errors);
     }
 
-    /// Takes away an earlier state of the same tally.
-    pub fn subtract(&mut self, earlier: &Tally) {
+    /// Takes away an earlier state of the same aggregate.
+    pub fn subtract(&mut self, earlier: &Aggregate) {
         self.counters.subtract(&earlier.counters);
         self.errors.subtract(&earlier.errors);
         self.histogram.subtract(&earlier.histogram);

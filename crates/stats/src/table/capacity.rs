@@ -22,16 +22,16 @@ pub(crate) struct Size {
     pub text_bytes: usize,
 }
 
-/// How full the table is, and the alarm that calls for eviction.
+/// How full the table is, and the signal that wakes the thread that evicts.
 #[derive(Default)]
-pub(crate) struct Room {
+pub(crate) struct Capacity {
     max_entries: AtomicUsize,
     entries: AtomicUsize,
     text_bytes: AtomicUsize,
-    /// Spares workers the lock while the alarm is ringing.
-    has_rung: AtomicBool,
-    is_ringing: Mutex<bool>,
-    bell: Condvar,
+    /// Lets workers skip the lock when eviction has been requested already.
+    is_eviction_requested: AtomicBool,
+    is_woken: Mutex<bool>,
+    wakeup: Condvar,
 }
 
 impl Size {
@@ -51,7 +51,7 @@ impl Size {
     }
 }
 
-impl Room {
+impl Capacity {
     pub fn set_max_entries(&self, max_entries: usize) {
         self.max_entries.store(max_entries.clamp(1, MAX_ENTRIES), Relaxed);
     }
@@ -74,8 +74,8 @@ impl Room {
         });
         let size = Size { entries: 1, text_bytes };
         let used = self.take(size);
-        if !used.fits(budget.plus(WAKE_MARGIN)) && !self.has_rung.swap(true, Relaxed) {
-            self.ring();
+        if !used.fits(budget.plus(WAKE_MARGIN)) && !self.is_eviction_requested.swap(true, Relaxed) {
+            self.wake();
         }
         let is_admitted = used.fits(bound) || used.fits(bound.plus(RESERVE)) && is_notable();
         if !is_admitted {
@@ -96,18 +96,19 @@ impl Room {
         self.text_bytes.fetch_sub(size.text_bytes, Relaxed);
     }
 
-    pub fn ring(&self) {
-        *lock(&self.is_ringing) = true;
-        self.bell.notify_all();
+    pub fn wake(&self) {
+        *lock(&self.is_woken) = true;
+        self.wakeup.notify_all();
     }
 
-    /// Lets the next admission to a crowded table ring again.
-    pub fn rearm(&self) {
-        self.has_rung.store(false, Relaxed);
+    /// Lets the next admission to a full table request eviction again.
+    pub fn eviction_done(&self) {
+        self.is_eviction_requested.store(false, Relaxed);
     }
 
     pub fn wait(&self, timeout: Duration) {
-        let waited = self.bell.wait_timeout_while(lock(&self.is_ringing), timeout, |rings| !*rings);
+        let waited =
+            self.wakeup.wait_timeout_while(lock(&self.is_woken), timeout, |is_woken| !*is_woken);
         *waited.unwrap_or_else(PoisonError::into_inner).0 = false;
     }
 }

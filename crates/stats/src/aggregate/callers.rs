@@ -152,8 +152,8 @@ impl Callers {
         self.listed.push(share);
     }
 
-    /// Half of the places go by time. For the rest active callers come first, so that those of
-    /// the last deploy cannot keep the new ones out.
+    /// Keeps the half with the most time. For the other half recent callers come first, so that
+    /// those of an earlier deploy do not keep new ones out.
     fn trim(&mut self) {
         let latest = self.listed.iter().map(|share| share.last_seen).max().unwrap_or(0);
         self.listed.sort_unstable_by_key(|share| (Reverse(share.nanos), share.hash));

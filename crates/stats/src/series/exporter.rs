@@ -4,35 +4,35 @@ use std::sync::Arc;
 
 use pgtally_sql::Fingerprint;
 
-use super::flow::{CallerFlow, Flow};
-use super::slots::{Slots, defence};
+use super::counts::{CallerCounts, StatementCounts};
+use super::top_set::{TopSet, threshold};
 use super::{CallerSeries, Series, StatementSeries};
+use crate::aggregate::{Aggregate, Label, ONE_CALL, add};
 use crate::scope::{Id, Scope, shortened};
 use crate::settings::Settings;
 use crate::table::Delta;
-use crate::tally::{Label, ONE_CALL, Tally, add};
 use crate::units::{MILLISECOND, seconds};
 
 const OTHER: &str = "other";
 const MAX_INFO_BYTES: usize = 512;
-/// In the contest for series, a call matters as much as this much time.
-const LOAD_PER_CALL: u64 = MILLISECOND / 10;
+/// In ranking for a series, each call adds this to a statement's time.
+const SERIES_COST_PER_CALL: u64 = MILLISECOND / 10;
 
 /// All series, with what each showed last and what it has counted since.
 #[derive(Default)]
-pub(crate) struct Board {
+pub(crate) struct Exporter {
     pins: HashSet<Fingerprint>,
     max_histograms: usize,
     /// At rate 0 no sample stands for the ordinary calls, so their caller is `other`.
     samples_nothing: bool,
     has_been_scraped: bool,
     upstreams: BTreeMap<Box<str>, Upstream>,
-    statements: Slots<Id, StatementSlot>,
-    callers: Slots<CallerKey, CallerSlot>,
-    /// Kept apart from the slots, so that a series that lost its slot and won it back between two
-    /// scrapes goes on from where it was.
-    shown_statements: HashMap<Id, Flow>,
-    shown_callers: HashMap<CallerKey, CallerFlow>,
+    statements: TopSet<Id, TrackedStatement>,
+    callers: TopSet<CallerKey, TrackedCaller>,
+    /// The last scrape's values. They are outside the sets, so that a series that is removed and
+    /// comes back between two scrapes does not restart at zero.
+    shown_statements: HashMap<Id, StatementCounts>,
+    shown_callers: HashMap<CallerKey, CallerCounts>,
 }
 
 /// An upstream's fingerprint, and a label's hash.
@@ -41,24 +41,24 @@ type CallerKey = (Id, u64);
 #[derive(Default)]
 struct Upstream {
     calls: u64,
-    other: Flow,
-    other_callers: CallerFlow,
-    shown: Option<(Flow, CallerFlow)>,
+    other: StatementCounts,
+    other_callers: CallerCounts,
+    shown: Option<(StatementCounts, CallerCounts)>,
 }
 
-struct StatementSlot {
+struct TrackedStatement {
     scope: Arc<Scope>,
     text: String,
-    pending: Flow,
+    pending: StatementCounts,
 }
 
-struct CallerSlot {
+struct TrackedCaller {
     scope: Arc<Scope>,
     label: Arc<Label>,
-    pending: CallerFlow,
+    pending: CallerCounts,
 }
 
-impl Board {
+impl Exporter {
     pub fn configure(&mut self, settings: &Settings) {
         self.pins = settings.pin.iter().copied().collect();
         self.max_histograms = settings.max_histograms;
@@ -66,8 +66,8 @@ impl Board {
         self.statements
             .configure(settings.max_statements, |id| self.pins.contains(&id.fingerprint));
         self.callers.configure(settings.max_statements, |_| false);
-        self.unseat_stray_callers();
-        self.settle_losses();
+        self.remove_stray_callers();
+        self.move_removed_to_other();
     }
 
     pub fn add_upstream(&mut self, name: &str) {
@@ -79,9 +79,9 @@ impl Board {
         self.statements.advance(now);
         self.callers.advance(now);
         self.count_statements(deltas);
-        self.unseat_stray_callers();
+        self.remove_stray_callers();
         self.count_callers(deltas);
-        self.settle_losses();
+        self.move_removed_to_other();
     }
 
     pub fn scrape(&mut self) -> Series {
@@ -94,30 +94,31 @@ impl Board {
     }
 
     fn count_statements(&mut self, deltas: &[Delta]) {
-        let claims = deltas.iter().map(|d| (d.id, d.fresh.tally.counters.load(LOAD_PER_CALL), d));
-        for (id, load, Delta { scope, text, fresh, .. }) in self.statements.in_turn(claims) {
+        let claims =
+            deltas.iter().map(|d| (d.id, d.pending.sums.counters.cost(SERIES_COST_PER_CALL), d));
+        for (id, cost, Delta { scope, text, pending, .. }) in self.statements.order_claims(claims) {
             let upstream = upstream(&mut self.upstreams, &scope.upstream);
-            add(&mut upstream.calls, fresh.tally.counters.calls);
-            let slot = text.as_ref().and_then(|text| {
+            add(&mut upstream.calls, pending.sums.counters.calls);
+            let tracked = text.as_ref().and_then(|text| {
                 let is_pinned = self.pins.contains(&id.fingerprint);
-                self.statements.claim(id, load, is_pinned, || StatementSlot {
+                self.statements.claim(id, cost, is_pinned, || TrackedStatement {
                     scope: Arc::clone(scope),
                     text: shortened(text, MAX_INFO_BYTES).into_owned(),
-                    pending: Flow::default(),
+                    pending: StatementCounts::default(),
                 })
             });
-            slot.map_or(&mut upstream.other, |slot| &mut slot.pending).count(fresh);
+            tracked.map_or(&mut upstream.other, |tracked| &mut tracked.pending).count(pending);
         }
     }
 
     /// Only the callers of a statement that has a series can have one.
     fn count_callers(&mut self, deltas: &[Delta]) {
         let mut claims = Vec::new();
-        for Delta { id, scope, fresh, .. } in deltas {
-            let Tally { counters, callers, .. } = &fresh.tally;
+        for Delta { id, scope, pending, .. } in deltas {
+            let Aggregate { counters, callers, .. } = &pending.sums;
             let other = &mut upstream(&mut self.upstreams, &scope.upstream).other_callers;
             if self.samples_nothing {
-                other.add(CallerFlow {
+                other.add(CallerCounts {
                     weight: counters
                         .calls
                         .saturating_mul(ONE_CALL)
@@ -125,47 +126,47 @@ impl Board {
                     nanos: counters.nanos.saturating_sub(callers.nanos()),
                 });
             }
-            if !self.statements.holders.contains_key(id) {
-                other.add(CallerFlow { weight: callers.weight(), nanos: callers.nanos() });
+            if !self.statements.members.contains_key(id) {
+                other.add(CallerCounts { weight: callers.weight(), nanos: callers.nanos() });
                 continue;
             }
-            other.add(CallerFlow { weight: callers.other_weight, nanos: callers.other_nanos });
+            other.add(CallerCounts { weight: callers.other_weight, nanos: callers.other_nanos });
             claims.extend(callers.listed.iter().map(|share| {
                 let key = (scope.upstream_id(id.fingerprint), share.label.hash);
                 let calls = share.weight as f64 / ONE_CALL as f64;
-                (key, share.nanos as f64 + calls * LOAD_PER_CALL as f64, (scope, share))
+                (key, share.nanos as f64 + calls * SERIES_COST_PER_CALL as f64, (scope, share))
             }));
         }
-        for (key, load, (scope, share)) in self.callers.in_turn(claims.into_iter()) {
-            let slot = self.callers.claim(key, load, false, || CallerSlot {
+        for (key, cost, (scope, share)) in self.callers.order_claims(claims.into_iter()) {
+            let tracked = self.callers.claim(key, cost, false, || TrackedCaller {
                 scope: Arc::clone(scope),
                 label: Arc::clone(&share.label),
-                pending: CallerFlow::default(),
+                pending: CallerCounts::default(),
             });
             let other = &mut upstream(&mut self.upstreams, &scope.upstream).other_callers;
-            let pending = slot.map_or(other, |slot| &mut slot.pending);
-            pending.add(CallerFlow { weight: share.weight, nanos: share.nanos });
+            let pending = tracked.map_or(other, |tracked| &mut tracked.pending);
+            pending.add(CallerCounts { weight: share.weight, nanos: share.nanos });
         }
     }
 
     /// A caller's series ends with its statement's, whose text it needs.
-    fn unseat_stray_callers(&mut self) {
-        if self.statements.lost.is_empty() {
+    fn remove_stray_callers(&mut self) {
+        if self.statements.removed.is_empty() {
             return;
         }
-        let holders = self.statements.holders.iter();
-        let seated: HashSet<_> =
-            holders.map(|(id, holder)| holder.value.scope.upstream_id(id.fingerprint)).collect();
-        self.callers.retain(|(statement, _)| seated.contains(statement));
+        let members = self.statements.members.iter();
+        let tracked: HashSet<_> =
+            members.map(|(id, member)| member.value.scope.upstream_id(id.fingerprint)).collect();
+        self.callers.retain(|(statement, _)| tracked.contains(statement));
     }
 
     fn show_statements(&mut self, series: &mut Series, is_first: bool) {
         let with_buckets = self.choose_histograms();
         let mut before = mem::take(&mut self.shown_statements);
         let mut info = BTreeMap::new();
-        for (id, holder) in &mut self.statements.holders {
-            let StatementSlot { scope, text, pending } = &mut holder.value;
-            let shown = pending.reveal(before.remove(id), with_buckets.contains(id), is_first);
+        for (id, member) in &mut self.statements.members {
+            let TrackedStatement { scope, text, pending } = &mut member.value;
+            let shown = pending.publish(before.remove(id), with_buckets.contains(id), is_first);
             series.statements.push(StatementSeries {
                 database: scope.database.to_string(),
                 user: scope.user.to_string(),
@@ -179,9 +180,9 @@ impl Board {
 
     fn show_callers(&mut self, series: &mut Series, is_first: bool) {
         let mut before = mem::take(&mut self.shown_callers);
-        for (key, holder) in &mut self.callers.holders {
-            let CallerSlot { scope, label, pending } = &mut holder.value;
-            let shown = pending.reveal(before.remove(key), is_first);
+        for (key, member) in &mut self.callers.members {
+            let TrackedCaller { scope, label, pending } = &mut member.value;
+            let shown = pending.publish(before.remove(key), is_first);
             series.callers.push(CallerSeries {
                 application: label.application.to_string(),
                 tags: label.tags.as_str().to_owned(),
@@ -195,8 +196,8 @@ impl Board {
         for (name, upstream) in &mut self.upstreams {
             let calls = if is_first || upstream.shown.is_some() { upstream.calls } else { 0 };
             let (other, callers) = upstream.shown.take().unzip();
-            let other = upstream.other.reveal(other, false, is_first);
-            let callers = upstream.other_callers.reveal(callers, is_first);
+            let other = upstream.other.publish(other, false, is_first);
+            let callers = upstream.other_callers.publish(callers, is_first);
             series.totals.push((name.to_string(), calls));
             series.statements.push(statement_series(name, OTHER.to_owned(), &other));
             series.callers.push(caller_series(name, OTHER.to_owned(), callers));
@@ -204,27 +205,29 @@ impl Board {
         }
     }
 
-    /// The pinned, then the hottest. Those that have buckets defend them as they do their slot.
+    /// The pinned, then by score. One that has buckets loses them only to a clearly higher score.
     fn choose_histograms(&self) -> HashSet<Id> {
-        let holders = &self.statements.holders;
-        let merits = holders.iter().map(|(&id, holder)| match self.shown_statements.get(&id) {
-            _ if holder.is_pinned => (f64::INFINITY, id),
-            Some(Flow { buckets: Some(_), .. }) => (defence(holder.heat), id),
-            _ => (holder.heat, id),
+        let members = &self.statements.members;
+        let merits = members.iter().map(|(&id, member)| match self.shown_statements.get(&id) {
+            _ if member.is_pinned => (f64::INFINITY, id),
+            Some(StatementCounts { buckets: Some(_), .. }) => (threshold(member.score), id),
+            _ => (member.score, id),
         });
         let mut ranked: Vec<_> = merits.collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let pinned = holders.values().filter(|holder| holder.is_pinned).count();
+        let pinned = members.values().filter(|member| member.is_pinned).count();
         ranked.into_iter().take(self.max_histograms.max(pinned)).map(|(_, id)| id).collect()
     }
 
-    /// What a series had not shown when it lost its slot goes to `other`.
-    fn settle_losses(&mut self) {
-        for slot in self.statements.lost.drain(..) {
-            upstream(&mut self.upstreams, &slot.scope.upstream).other.inherit(&slot.pending);
+    /// Adds to `other` what removed series had counted but not yet shown.
+    fn move_removed_to_other(&mut self) {
+        for tracked in self.statements.removed.drain(..) {
+            upstream(&mut self.upstreams, &tracked.scope.upstream).other.inherit(&tracked.pending);
         }
-        for slot in self.callers.lost.drain(..) {
-            upstream(&mut self.upstreams, &slot.scope.upstream).other_callers.add(slot.pending);
+        for tracked in self.callers.removed.drain(..) {
+            upstream(&mut self.upstreams, &tracked.scope.upstream)
+                .other_callers
+                .add(tracked.pending);
         }
     }
 }
@@ -236,7 +239,11 @@ fn upstream<'a>(upstreams: &'a mut BTreeMap<Box<str>, Upstream>, name: &str) -> 
     upstreams.get_mut(name).expect("it is there now")
 }
 
-fn statement_series(upstream: &str, fingerprint: String, shown: &Flow) -> StatementSeries {
+fn statement_series(
+    upstream: &str,
+    fingerprint: String,
+    shown: &StatementCounts,
+) -> StatementSeries {
     StatementSeries {
         upstream: upstream.to_owned(),
         database: String::new(),
@@ -251,7 +258,7 @@ fn statement_series(upstream: &str, fingerprint: String, shown: &Flow) -> Statem
     }
 }
 
-fn caller_series(upstream: &str, fingerprint: String, shown: CallerFlow) -> CallerSeries {
+fn caller_series(upstream: &str, fingerprint: String, shown: CallerCounts) -> CallerSeries {
     CallerSeries {
         upstream: upstream.to_owned(),
         fingerprint,

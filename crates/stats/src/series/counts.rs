@@ -2,13 +2,13 @@
 
 use std::mem;
 
-use crate::table::Fresh;
-use crate::tally::buckets::{BucketCounts, DURATION_BUCKETS};
-use crate::tally::{Errors, add};
+use crate::aggregate::buckets::{BucketCounts, DURATION_BUCKETS};
+use crate::aggregate::{Errors, add};
+use crate::table::Pending;
 
 /// The counters of one statement's series: either what they show, or what they have yet to show.
 #[derive(Clone, Default)]
-pub(super) struct Flow {
+pub(super) struct StatementCounts {
     pub calls: u64,
     pub rows: u64,
     pub nanos: u64,
@@ -20,21 +20,21 @@ pub(super) struct Flow {
 
 /// The same for a caller.
 #[derive(Clone, Copy, Default)]
-pub(super) struct CallerFlow {
+pub(super) struct CallerCounts {
     pub weight: u64,
     pub nanos: u64,
 }
 
-impl Flow {
-    pub fn count(&mut self, fresh: &Fresh) {
-        let counters = &fresh.tally.counters;
+impl StatementCounts {
+    pub fn count(&mut self, pending: &Pending) {
+        let counters = &pending.sums.counters;
         self.add_sums([counters.calls, counters.rows, counters.nanos, counters.idle_nanos]);
-        self.errors.merge(&fresh.tally.errors);
-        add_buckets(self.buckets.get_or_insert_default(), &fresh.buckets);
+        self.errors.merge(&pending.sums.errors);
+        add_buckets(self.buckets.get_or_insert_default(), &pending.buckets);
     }
 
     /// Takes over what a series that ends has not shown.
-    pub fn inherit(&mut self, pending: &Flow) {
+    pub fn inherit(&mut self, pending: &StatementCounts) {
         self.add_sums(pending.sums());
         self.errors.merge(&pending.errors);
     }
@@ -43,19 +43,19 @@ impl Flow {
     ///
     /// Prometheus takes a first value as the baseline. So whatever was not shown before is shown
     /// at zero and its counts wait, unless this is the first scrape and all is baseline.
-    pub fn reveal(
+    pub fn publish(
         &mut self,
-        before: Option<Flow>,
+        before: Option<StatementCounts>,
         with_buckets: bool,
         is_first_scrape: bool,
-    ) -> Flow {
+    ) -> StatementCounts {
         let zero_buckets = with_buckets.then(BucketCounts::default);
         if is_first_scrape {
             let buckets = zero_buckets.map(|zero| self.buckets.unwrap_or(zero));
-            return Flow { buckets, ..mem::take(self) };
+            return StatementCounts { buckets, ..mem::take(self) };
         }
         let Some(mut shown) = before else {
-            let mut shown = Flow { buckets: zero_buckets, ..Flow::default() };
+            let mut shown = StatementCounts { buckets: zero_buckets, ..StatementCounts::default() };
             self.errors.iter().for_each(|(code, _)| shown.errors.add(code, 0));
             return shown;
         };
@@ -93,14 +93,14 @@ impl Flow {
     }
 }
 
-impl CallerFlow {
-    pub fn add(&mut self, other: CallerFlow) {
+impl CallerCounts {
+    pub fn add(&mut self, other: CallerCounts) {
         add(&mut self.weight, other.weight);
         add(&mut self.nanos, other.nanos);
     }
 
-    /// As [`Flow::reveal`].
-    pub fn reveal(&mut self, before: Option<CallerFlow>, is_first_scrape: bool) -> CallerFlow {
+    /// As [`StatementCounts::publish`].
+    pub fn publish(&mut self, before: Option<CallerCounts>, is_first_scrape: bool) -> CallerCounts {
         let mut shown = before.unwrap_or_default();
         if before.is_some() || is_first_scrape {
             shown.add(mem::take(self));
