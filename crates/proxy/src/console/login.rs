@@ -36,20 +36,20 @@ impl Password {
     }
 }
 
-/// The socket of a client that knows the password, and its seat among the sessions.
+/// The socket of a client that knows the password, and its permit among the sessions.
 pub(super) async fn accept(
     mut socket: Socket,
     password: Password,
-    seats: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 ) -> Option<(Socket, OwnedSemaphorePermit)> {
-    // A seat is taken only after the password, so that strangers cannot hold one.
-    let outcome = match authenticate(&mut socket, password, &seats).await {
-        Ok(true) => seats.try_acquire_owned().map_err(|_| no_seat()),
+    // A permit is taken only after the password, so that strangers cannot hold one.
+    let outcome = match authenticate(&mut socket, password, &permits).await {
+        Ok(true) => permits.try_acquire_owned().map_err(|_| no_permit()),
         Ok(false) => return None,
         Err(error) => Err(error),
     };
     match outcome {
-        Ok(seat) => Some((socket, seat)),
+        Ok(permit) => Some((socket, permit)),
         Err(error) => {
             close_with(socket, error).await;
             None
@@ -61,7 +61,7 @@ pub(super) async fn accept(
 async fn authenticate(
     socket: &mut Socket,
     password: Password,
-    seats: &Semaphore,
+    permits: &Semaphore,
 ) -> PgWireResult<bool> {
     let mut parameters = DefaultServerParameterProvider::default();
     // psql warns of a server that is newer than itself or older than 9.2.
@@ -82,8 +82,8 @@ async fn authenticate(
                 socket.set_state(PgWireConnectionState::AwaitingStartup)
             }
             Some(message @ (Frontend::Startup(_) | Frontend::PasswordMessageFamily(_))) => {
-                if seats.available_permits() == 0 {
-                    return Err(no_seat());
+                if permits.available_permits() == 0 {
+                    return Err(no_permit());
                 }
                 handler.on_startup(socket, message).await?;
             }
@@ -93,7 +93,7 @@ async fn authenticate(
     Ok(true)
 }
 
-fn no_seat() -> PgWireError {
+fn no_permit() -> PgWireError {
     fatal("53300", format!("the console is at its limit of {MAX_SESSIONS} sessions"))
 }
 

@@ -21,17 +21,17 @@ const MAX_SESSIONS: usize = 16;
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) fn serve(bound: Bound, control: Arc<Control>) -> Listener {
-    let seats = Arc::new(Semaphore::new(MAX_SESSIONS));
+    let permits = Arc::new(Semaphore::new(MAX_SESSIONS));
     bound.serve(move |stream, peer| {
-        let (control, seats) = (Arc::clone(&control), Arc::clone(&seats));
+        let (control, permits) = (Arc::clone(&control), Arc::clone(&permits));
         async move {
             let Some(password) = control.active().password.clone() else { return };
-            let login = login::accept(socket::new(stream, peer), password, seats);
-            if let Ok(Some((socket, seat))) = timeout(LOGIN_TIMEOUT, login).await {
+            let login = login::accept(socket::new(stream, peer), password, permits);
+            if let Ok(Some((socket, permit))) = timeout(LOGIN_TIMEOUT, login).await {
                 // A task of its own, which strangers who crowd the listener cannot push out.
                 tokio::spawn(async move {
                     session::run(socket, &control).await;
-                    drop(seat);
+                    drop(permit);
                 });
             }
         }

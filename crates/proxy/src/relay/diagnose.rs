@@ -107,7 +107,7 @@ fn server_leg(proxy: &ProxyConfig, server: &Server, offers_tls: bool) -> Diagnos
 }
 
 fn scram(route: &Route, server: &Server) -> Diagnosis {
-    match (&route.identity, &server.certificate) {
+    match (&route.credentials, &server.certificate) {
         (Some(own), Some(theirs)) if own.certificate == *theirs => Verdict::Ok
             .saying("SCRAM: works with channel binding, since both legs have one certificate"),
         (Some(_), Some(_)) if route.config.reauthenticate => Verdict::Ok

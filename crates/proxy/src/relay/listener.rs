@@ -19,8 +19,8 @@ use crate::config::{ListenAddress, ProxyConfig};
 /// The kernel lowers it to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
-/// How many more than `max_connections` may be without a slot.
-const SPARE_GREETINGS: usize = 1024;
+/// How many more than `max_connections` may be without a permit.
+const SPARE_PENDING: usize = 1024;
 /// How long a drain leaves new clients in the queue of an inherited socket, for the next process.
 /// After that, a cancel request in the queue matters more.
 const HAND_OVER: Duration = Duration::from_secs(5);
@@ -176,7 +176,7 @@ async fn accept(
     shared: Arc<Shared>,
 ) {
     let mut draining = shared.draining.subscribe();
-    let mut greetings = Greetings::default();
+    let mut pending = Pending::default();
     loop {
         let accepted = tokio::select! {
             biased;
@@ -190,27 +190,27 @@ async fn accept(
         let route = Arc::clone(&routes.borrow());
         match accepted {
             Ok(arrival) => {
-                let crowded_out = greetings.add(route.config.max_connections + SPARE_GREETINGS);
-                tokio::spawn(login::serve(arrival, route, Arc::clone(&shared), crowded_out));
+                let evicted = pending.add(route.config.max_connections + SPARE_PENDING);
+                tokio::spawn(login::serve(arrival, route, Arc::clone(&shared), evicted));
             }
             Err(cause) => {
                 if let Some(suppressed) = shared.throttle.allow("accept") {
                     let upstream = &route.config.name;
                     tracing::warn!(upstream, %cause, suppressed, "cannot accept a connection; backing off");
                 }
-                greetings.drop_oldest();
+                pending.drop_oldest();
                 tokio::time::sleep(ACCEPT_BACKOFF).await;
             }
         }
     }
 }
 
-/// The connections that hold no slot: silent so far, cancelling, or being refused. When they are
+/// The connections that hold no permit: silent so far, cancelling, or being refused. When they are
 /// too many the oldest goes, so that silent clients cannot lock out those who speak.
 #[derive(Default)]
-struct Greetings(VecDeque<oneshot::Sender<()>>);
+struct Pending(VecDeque<oneshot::Sender<()>>);
 
-impl Greetings {
+impl Pending {
     fn add(&mut self, most: usize) -> oneshot::Receiver<()> {
         while self.0.front().is_some_and(oneshot::Sender::is_closed) {
             self.0.pop_front();
@@ -221,9 +221,9 @@ impl Greetings {
         if self.0.len() >= most {
             self.0.pop_front();
         }
-        let (greeting, crowded_out) = oneshot::channel();
+        let (greeting, evicted) = oneshot::channel();
         self.0.push_back(greeting);
-        crowded_out
+        evicted
     }
 
     fn drop_oldest(&mut self) {

@@ -4,7 +4,6 @@
 //! once, to a worker thread that drives it with epoll or io_uring until it ends.
 
 mod cancel;
-mod census;
 mod diagnose;
 mod dial;
 mod error;
@@ -12,6 +11,7 @@ mod listener;
 mod login;
 mod refusal;
 mod route;
+mod summary;
 mod throttle;
 mod tls;
 mod transport;
@@ -26,9 +26,9 @@ use pgtally_session::Settings;
 use pgtally_stats::Registry;
 use tokio::sync::watch;
 
-pub(crate) use census::{Activity, Summary};
 pub use diagnose::{Diagnosis, Verdict, check_certificates, diagnose};
 pub use error::RelayError;
+pub(crate) use summary::{Activity, Summary};
 
 use self::cancel::CancelKeys;
 use self::listener::{Bound, Listener};
@@ -137,12 +137,8 @@ impl Relay {
     }
 
     pub(crate) async fn summaries(&self) -> Vec<Summary> {
-        let censuses = self.shared.workers.censuses().await;
-        self.running()
-            .upstreams
-            .values()
-            .map(|upstream| Summary::new(upstream, &censuses))
-            .collect()
+        let counts = self.shared.workers.counts().await;
+        self.running().upstreams.values().map(|upstream| Summary::new(upstream, &counts)).collect()
     }
 
     /// Refuses logins, and returns when every connection has ended. It can be cancelled.

@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use tokio_rustls::TlsConnector;
 
 use super::RelayError;
-use super::tls::{self, Identity};
+use super::tls::{self, Credentials};
 use crate::config::ProxyConfig;
 
 /// One `[[proxy]]` table with its certificates loaded. A login keeps the one that it began with.
 pub(super) struct Route {
     pub config: ProxyConfig,
-    pub identity: Option<Identity>,
+    pub credentials: Option<Credentials>,
     pub connector: Option<TlsConnector>,
     pub upstream: Arc<Upstream>,
 }
@@ -20,8 +20,8 @@ impl Route {
     pub(super) fn new(config: &ProxyConfig, upstream: Arc<Upstream>) -> Result<Route, RelayError> {
         let files = config.tls_cert.as_deref().zip(config.tls_key.as_deref());
         Ok(Route {
-            identity: files
-                .map(|(certificate, key)| Identity::load(certificate, key))
+            credentials: files
+                .map(|(certificate, key)| Credentials::load(certificate, key))
                 .transpose()?,
             connector: tls::connector(config)?,
             config: config.clone(),
@@ -72,10 +72,10 @@ impl Upstream {
         }
     }
 
-    pub(super) fn admit(self: &Arc<Self>, max_connections: usize) -> Option<Slot> {
+    pub(super) fn admit(self: &Arc<Self>, max_connections: usize) -> Option<Permit> {
         let one_more = |connections| (connections < max_connections).then_some(connections + 1);
         self.connections.fetch_update(SeqCst, SeqCst, one_more).ok()?;
-        Some(Slot { upstream: Arc::clone(self) })
+        Some(Permit { upstream: Arc::clone(self) })
     }
 
     pub(super) fn connections(&self) -> usize {
@@ -94,11 +94,11 @@ impl Upstream {
 }
 
 /// One of an upstream's `max_connections`, given back on drop.
-pub(super) struct Slot {
+pub(super) struct Permit {
     pub upstream: Arc<Upstream>,
 }
 
-impl Drop for Slot {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.upstream.connections.fetch_sub(1, SeqCst);
     }

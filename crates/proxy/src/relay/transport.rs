@@ -117,23 +117,23 @@ impl Peer {
         self.stream.flush().await
     }
 
-    /// Sends `last_words` and waits briefly for the peer to close. Closing with unread input
+    /// Sends `final_messages` and waits briefly for the peer to close. Closing with unread input
     /// would reset the connection, and the words could be lost.
-    pub(super) async fn part(mut self, last_words: &[u8]) {
-        let parting = async {
-            self.send(last_words).await?;
+    pub(super) async fn close_with(mut self, final_messages: &[u8]) {
+        let closing = async {
+            self.send(final_messages).await?;
             self.stream.shutdown().await?;
             tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
         };
         // A peer that has already gone needs no farewell.
-        let _ = tokio::time::timeout(LINGER, parting).await;
+        let _ = tokio::time::timeout(LINGER, closing).await;
     }
 }
 
-/// Does for a worker's socket what [`Peer::part`] does.
+/// Does for a worker's socket what [`Peer::close_with`] does.
 pub(super) async fn linger(socket: OwnedFd) {
     // Reading and closing are the same calls for a Unix socket.
     if let Ok(stream) = TcpStream::from_std(socket.into()) {
-        Peer::new(stream).part(&[]).await;
+        Peer::new(stream).close_with(&[]).await;
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, watch};
 use tracing::info;
 
 use super::error::{Fault, ServiceError};
-use super::lane::Lane;
+use super::job_thread::JobThread;
 use super::systemd;
 use crate::clock::Clock;
 use crate::config::{Config, ListenAddress, Track, read_secret};
@@ -31,9 +31,9 @@ pub(crate) struct Control {
     /// Held for the whole of a reload, so that reloads take turns.
     pub(super) listeners: Mutex<Listeners>,
     ready: AtomicBool,
-    reader: Lane,
+    reader: JobThread,
     /// Scrapes do not queue behind readers of the API.
-    scraper: Lane,
+    scraper: JobThread,
 }
 
 /// The settings in effect, with the secrets that they name.
@@ -129,8 +129,8 @@ impl Control {
             registry.restore(snapshot);
         }
         let control = Arc::new(Control {
-            reader: Lane::start("reader")?,
-            scraper: Lane::start("scraper")?,
+            reader: JobThread::start("reader")?,
+            scraper: JobThread::start("scraper")?,
             relay: Relay::start(config, Arc::clone(&registry), clock, inherited)?,
             registry,
             clock,

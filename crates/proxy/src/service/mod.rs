@@ -1,13 +1,13 @@
 //! The proxy as a whole: what starts, what runs in the background and in which order it ends.
 
+mod background;
 mod control;
 mod daemon;
 mod descriptors;
 mod error;
-mod lane;
+mod job_thread;
 mod reload;
 mod systemd;
-mod upkeep;
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
@@ -19,8 +19,8 @@ use tracing::info;
 use crate::config::{Config, ListenAddress};
 use crate::relay::check_certificates;
 use crate::save::Store;
+use background::Background;
 use control::Active;
-use upkeep::Upkeep;
 
 pub(crate) use control::Control;
 pub use daemon::serve;
@@ -30,7 +30,7 @@ pub(crate) use reload::ReloadError;
 /// A running proxy that leaves signals and systemd alone. [`serve`] adds those.
 pub struct Service {
     control: Arc<Control>,
-    upkeep: Upkeep,
+    background: Background,
 }
 
 /// Reads the certificates, the token and the password that `config` names. It binds nothing.
@@ -60,7 +60,7 @@ impl Service {
         self.control.begin_shutdown();
         self.control.close_listeners().await;
         self.control.relay.stop().await;
-        self.upkeep.finish().await
+        self.background.finish().await
     }
 
     /// Stops, and gives the statistics as they are after the last connection has ended.
@@ -79,9 +79,9 @@ impl Service {
         let mut store = Store::default();
         let saved = active.config.stats.save.as_deref().and_then(|path| store.load(path));
         let control = Control::start(active, saved, file, inherited)?;
-        let upkeep = Upkeep::start(&control, store)?;
+        let background = Background::start(&control, store)?;
         info!(version = env!("CARGO_PKG_VERSION"), io = control.relay.driver(), "ready");
-        Ok(Service { control, upkeep })
+        Ok(Service { control, background })
     }
 }
 

@@ -38,7 +38,7 @@ pub(super) async fn relay(
                 if mechanisms.contains(&SCRAM_SHA_256_PLUS.as_bytes()) =>
             {
                 challenged = true;
-                let own = route.identity.as_ref().map(|identity| &identity.certificate);
+                let own = route.credentials.as_ref().map(|credentials| &credentials.certificate);
                 if !client.has_tls {
                     for_client = without_binding(&mechanisms);
                 } else if own != server.certificate.as_ref() {

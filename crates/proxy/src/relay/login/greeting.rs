@@ -11,7 +11,7 @@ use super::{Arrival, Client};
 use crate::relay::Shared;
 use crate::relay::refusal::Refusal;
 use crate::relay::route::Route;
-use crate::relay::tls::{ALPN, Identity};
+use crate::relay::tls::{ALPN, Credentials};
 use crate::relay::transport::{Peer, tune};
 
 /// The first packet that is not about encryption.
@@ -57,13 +57,13 @@ pub(super) async fn greet(
     deadline: Instant,
 ) -> Option<(Client, Result<Greeting, Refusal>)> {
     let (mut client, direct) = timeout_at(deadline, arrive(arrival)).await.ok()?.ok()?;
-    let identity = route.identity.as_ref().filter(|_| client.address.is_some());
-    let secure = async |client, identity| {
-        let secured = timeout_at(deadline, start_tls(client, identity, direct)).await.ok()?;
+    let credentials = route.credentials.as_ref().filter(|_| client.address.is_some());
+    let secure = async |client, credentials| {
+        let secured = timeout_at(deadline, start_tls(client, credentials, direct)).await.ok()?;
         secured.inspect_err(|cause| log_handshake(cause, route, shared)).ok()
     };
     if direct {
-        client = secure(client, identity?).await?;
+        client = secure(client, credentials?).await?;
     }
 
     let (mut asked_tls, mut asked_gss) = (direct, direct);
@@ -74,8 +74,8 @@ pub(super) async fn greet(
                 Ok(packet) => packet?,
                 Err(refusal) => return Some((client, Err(refusal))),
             };
-        let (asked, identity) = match Packet::parse(&packet) {
-            Ok(Packet::SslRequest) if !asked_tls => (&mut asked_tls, identity),
+        let (asked, credentials) = match Packet::parse(&packet) {
+            Ok(Packet::SslRequest) if !asked_tls => (&mut asked_tls, credentials),
             Ok(Packet::GssEncRequest) if !asked_gss => (&mut asked_gss, None),
             _ => return Some((client, Greeting::parse(packet))),
         };
@@ -85,9 +85,9 @@ pub(super) async fn greet(
             let cause = "unencrypted data followed a request for encryption".to_owned();
             return Some((client, Err(Refusal::Protocol(cause))));
         }
-        client.peer.send(if identity.is_some() { b"S" } else { b"N" }).await.ok()?;
-        if let Some(identity) = identity {
-            client = secure(client, identity).await?;
+        client.peer.send(if credentials.is_some() { b"S" } else { b"N" }).await.ok()?;
+        if let Some(credentials) = credentials {
+            client = secure(client, credentials).await?;
             asked_gss = true;
         }
     }
@@ -124,8 +124,8 @@ async fn packet(peer: &mut Peer) -> Result<Option<Bytes>, Refusal> {
     }
 }
 
-async fn start_tls(client: Client, identity: &Identity, direct: bool) -> io::Result<Client> {
-    let stream = identity.acceptor.accept(client.peer.stream).await?;
+async fn start_tls(client: Client, credentials: &Credentials, direct: bool) -> io::Result<Client> {
+    let stream = credentials.acceptor.accept(client.peer.stream).await?;
     if direct && stream.get_ref().1.alpn_protocol() != Some(ALPN) {
         return Err(io::Error::other("direct TLS needs the ALPN protocol \"postgresql\""));
     }

@@ -18,13 +18,13 @@ use self::greeting::{Greeting, Startup};
 use super::Shared;
 use super::dial::{Dial, Server};
 use super::refusal::Refusal;
-use super::route::{Outcome, Route, Slot};
+use super::route::{Outcome, Permit, Route};
 use super::transport::{Frame, Peer};
 use super::worker::{Established, Login};
 use crate::config::UpstreamTls;
 
 /// Of the settings and notices that follow AuthenticationOk.
-const MAX_WELCOME_BYTES: usize = 1 << 20;
+const MAX_STARTUP_ANSWER_BYTES: usize = 1 << 20;
 
 pub(super) enum Arrival {
     Tcp(TcpStream, SocketAddr),
@@ -66,34 +66,34 @@ impl Failure {
 }
 
 /// A login that the server has accepted.
-struct Welcome {
+struct Accepted {
     server: Server,
     /// All that the server sent after AuthenticationOk.
     messages: BytesMut,
     key: Option<Frame>,
-    slot: Slot,
+    permit: Permit,
 }
 
-/// `crowded_out` ends a connection that has no slot when its place is needed.
+/// `evicted` ends a connection that has no permit when its place is needed.
 pub(super) async fn serve(
     arrival: Arrival,
     route: Arc<Route>,
     shared: Arc<Shared>,
-    crowded_out: oneshot::Receiver<()>,
+    evicted: oneshot::Receiver<()>,
 ) {
     let deadline = Instant::now() + route.config.login_timeout;
     let admitted = tokio::select! {
         biased;
         admitted = receive(arrival, &route, &shared, deadline) => admitted,
-        _ = crowded_out => None,
+        _ = evicted => None,
     };
-    let Some((mut client, startup, slot)) = admitted else { return };
+    let Some((mut client, startup, permit)) = admitted else { return };
 
     let timed_out = Refusal::LoginTimeout(route.config.login_timeout);
-    let logging_in = timeout_at(deadline, log_in(&mut client, &startup.packet, slot, &route));
+    let logging_in = timeout_at(deadline, log_in(&mut client, &startup.packet, permit, &route));
     match logging_in.await.unwrap_or(Err(timed_out.into())) {
-        Ok(welcome) => {
-            let handed_over = hand_over(client, welcome, startup, &route, &shared);
+        Ok(accepted) => {
+            let handed_over = hand_over(client, accepted, startup, &route, &shared);
             let outcome = handed_over.map_or(Outcome::Abandoned, |()| Outcome::Accepted);
             route.upstream.count_login(outcome);
         }
@@ -107,11 +107,11 @@ async fn receive(
     route: &Arc<Route>,
     shared: &Shared,
     deadline: Instant,
-) -> Option<(Client, Startup, Slot)> {
+) -> Option<(Client, Startup, Permit)> {
     let (client, greeting) = greeting::greet(arrival, route, shared, deadline).await?;
     let refusal = match greeting {
         Ok(Greeting::LogIn(startup)) => match admit(&client, route, shared) {
-            Ok(slot) => return Some((client, startup, slot)),
+            Ok(permit) => return Some((client, startup, permit)),
             Err(refusal) => refusal,
         },
         Ok(Greeting::Cancel { key, packet }) => {
@@ -122,7 +122,7 @@ async fn receive(
                 let upstream = &route.config.name;
                 tracing::warn!(upstream, %cause, suppressed, "cannot pass on a cancel request");
             }
-            client.peer.part(&[]).await;
+            client.peer.close_with(&[]).await;
             return None;
         }
         Err(refusal) => refusal,
@@ -131,35 +131,35 @@ async fn receive(
     None
 }
 
-fn admit(client: &Client, route: &Route, shared: &Shared) -> Result<Slot, Refusal> {
+fn admit(client: &Client, route: &Route, shared: &Shared) -> Result<Permit, Refusal> {
     let config = &route.config;
     if config.tls_required && !client.has_tls && client.address.is_some() {
         return Err(Refusal::TlsRequired);
     }
-    // In this order, a drain either sees the slot and waits, or is seen here.
-    let slot = route.upstream.admit(config.max_connections);
+    // In this order, a drain either sees the permit and waits, or is seen here.
+    let permit = route.upstream.admit(config.max_connections);
     if *shared.draining.borrow() {
         return Err(Refusal::Draining);
     }
-    slot.ok_or(Refusal::Full(config.max_connections))
+    permit.ok_or(Refusal::Full(config.max_connections))
 }
 
 async fn log_in(
     client: &mut Client,
     packet: &[u8],
-    slot: Slot,
+    permit: Permit,
     route: &Route,
-) -> Result<Welcome, Failure> {
+) -> Result<Accepted, Failure> {
     let (mut server, first) = open(packet, route).await?;
     authenticate::relay(client, &mut server, first, route).await?;
     let (mut messages, mut key) = (BytesMut::new(), None);
-    while messages.len() <= MAX_WELCOME_BYTES {
+    while messages.len() <= MAX_STARTUP_ANSWER_BYTES {
         let frame = server.peer.frame().await.map_err(|cause| Failure::of_server(route, cause))?;
         messages.extend_from_slice(&frame.0);
         match frame.tag() {
             backend::READY_FOR_QUERY => {
                 messages.extend_from_slice(&server.peer.unread);
-                return Ok(Welcome { server, messages, key, slot });
+                return Ok(Accepted { server, messages, key, permit });
             }
             backend::ERROR_RESPONSE => return Err(Failure::Rejected(messages.freeze())),
             backend::BACKEND_KEY_DATA => key = Some(frame),
@@ -200,7 +200,7 @@ async fn open(packet: &[u8], route: &Route) -> Result<(Server, Frame), Failure> 
 
 fn hand_over(
     client: Client,
-    Welcome { server, messages, key, slot }: Welcome,
+    Accepted { server, messages, key, permit }: Accepted,
     startup: Startup,
     route: &Arc<Route>,
     shared: &Shared,
@@ -216,7 +216,7 @@ fn hand_over(
         client: client.address,
         upstream_local_port: server.addresses.map(|addresses| addresses.local.port()),
         _cancel_key: key.map(|key| shared.cancel_keys.register(key, route, resolved)),
-        slot,
+        permit,
     };
     shared.workers.adopt(Established {
         sockets: [client.peer.stream.detach()?, server.peer.stream.detach()?],
@@ -227,16 +227,16 @@ fn hand_over(
 }
 
 async fn fail(client: Client, failure: Failure, route: &Route, shared: &Shared) {
-    let (outcome, last_words) = match failure {
+    let (outcome, final_messages) = match failure {
         Failure::ClientGone => return route.upstream.count_login(Outcome::Abandoned),
-        Failure::Rejected(last_words) => (Outcome::Rejected, last_words),
+        Failure::Rejected(final_messages) => (Outcome::Rejected, final_messages),
         Failure::Refused(refusal) => {
             log(&refusal, &client, route, shared);
             (refusal.outcome(), refusal.to_message().freeze())
         }
     };
     route.upstream.count_login(outcome);
-    client.peer.part(&last_words).await;
+    client.peer.close_with(&final_messages).await;
 }
 
 fn log(refusal: &Refusal, client: &Client, route: &Route, shared: &Shared) {

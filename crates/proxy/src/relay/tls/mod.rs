@@ -24,13 +24,16 @@ use crate::config::{ProxyConfig, UpstreamAddress, UpstreamTls};
 pub(super) const ALPN: &[u8] = b"postgresql";
 
 /// What the proxy shows to clients.
-pub(super) struct Identity {
+pub(super) struct Credentials {
     pub acceptor: TlsAcceptor,
     pub certificate: CertificateDer<'static>,
 }
 
-impl Identity {
-    pub(super) fn load(certificate_file: &Path, key_file: &Path) -> Result<Identity, RelayError> {
+impl Credentials {
+    pub(super) fn load(
+        certificate_file: &Path,
+        key_file: &Path,
+    ) -> Result<Credentials, RelayError> {
         let chain = certificates("tls_cert", certificate_file)?;
         let certificate = chain[0].clone();
         let bad_key = |cause: &dyn Display| bad_file("tls_key", key_file, cause);
@@ -56,7 +59,7 @@ impl Identity {
         // PostgreSQL resumes no sessions, so its clients do not expect to.
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
-        Ok(Identity { acceptor: Arc::new(config).into(), certificate })
+        Ok(Credentials { acceptor: Arc::new(config).into(), certificate })
     }
 }
 

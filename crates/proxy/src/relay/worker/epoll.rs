@@ -11,10 +11,10 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
 use super::READ_BYTES;
-use super::leg::{Side, Wire};
+use super::leg::{Output, Side};
 use super::table::{Connection, Table};
 
-const BELL: Token = Token(usize::MAX);
+const WAKER: Token = Token(usize::MAX);
 
 pub(super) struct Driver {
     poll: Poll,
@@ -43,27 +43,27 @@ struct Readiness {
 impl Driver {
     pub(super) fn new(table: Table<State>) -> io::Result<Driver> {
         let poll = Poll::new()?;
-        let bell = table.inbox.bell.as_raw_fd();
-        poll.registry().register(&mut SourceFd(&bell), BELL, Interest::READABLE)?;
+        let waker = table.inbox.waker.as_raw_fd();
+        poll.registry().register(&mut SourceFd(&waker), WAKER, Interest::READABLE)?;
         Ok(Driver { poll, table, buffer: vec![0; READ_BYTES].into(), yielded: Vec::new() })
     }
 
     pub(super) fn run(mut self) -> io::Result<()> {
         let (mut events, mut due) = (Events::with_capacity(1024), Vec::new());
         loop {
-            let patience = (!self.yielded.is_empty()).then_some(Duration::ZERO);
-            match self.poll.poll(&mut events, patience) {
+            let timeout = (!self.yielded.is_empty()).then_some(Duration::ZERO);
+            match self.poll.poll(&mut events, timeout) {
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
                 result => result?,
             }
             mem::swap(&mut due, &mut self.yielded);
             // Before any connection ends, or a new one could take its key and its stale events.
-            if events.iter().any(|event| event.token() == BELL)
-                && self.table.obey(&mut due).is_break()
+            if events.iter().any(|event| event.token() == WAKER)
+                && self.table.run_commands(&mut due).is_break()
             {
                 return Ok(());
             }
-            for event in events.iter().filter(|event| event.token() != BELL) {
+            for event in events.iter().filter(|event| event.token() != WAKER) {
                 let Token(token) = event.token();
                 let Some(connection) = self.table.connections.get_mut(token / 2) else { continue };
                 let socket = &mut connection.state.sockets[token % 2];
@@ -81,7 +81,8 @@ impl Driver {
 
     fn serve(&mut self, key: usize) {
         let Some(connection) = self.table.connections.get_mut(key) else { return };
-        let (desk, Connection { sockets, link, state }) = (&mut self.table.desk, &mut **connection);
+        let (worker, Connection { sockets, link, state }) =
+            (&mut self.table.worker, &mut **connection);
         for side in Side::BOTH {
             let socket = &mut state.sockets[side as usize];
             if link.leg(side).has_unsent() && !socket.full {
@@ -94,7 +95,7 @@ impl Driver {
                         0
                     }
                 };
-                link.leg(side).restore_unsent(unsent, sent, &mut desk.buffers);
+                link.leg(side).restore_unsent(unsent, sent, &mut worker.buffers);
                 socket.full = link.leg(side).has_unsent();
             }
         }
@@ -105,14 +106,14 @@ impl Driver {
                 continue;
             }
             match recv(&sockets[side as usize], &mut *self.buffer, RecvFlags::empty()) {
-                Ok((0, _)) => link.ended(side, desk, sockets),
+                Ok((0, _)) => link.ended(side, worker, sockets),
                 Ok((length, _)) => {
                     // A short read has emptied the socket, so another would be a wasted call.
                     socket.readable = length == READ_BYTES || socket.hung_up;
-                    link.received(side, &self.buffer[..length], desk, sockets);
+                    link.received(side, &self.buffer[..length], worker, sockets);
                 }
                 Err(Errno::AGAIN) => socket.readable = false,
-                Err(_) => link.read_failed(side, desk, sockets),
+                Err(_) => link.read_failed(side, worker, sockets),
             }
         }
 
@@ -153,7 +154,7 @@ fn watch(connection: &mut Connection<State>, key: usize, registry: &Registry) ->
     Ok(())
 }
 
-impl Wire for [OwnedFd; 2] {
+impl Output for [OwnedFd; 2] {
     /// An error shows again when the unsent bytes are tried.
     #[inline]
     fn write(&mut self, to: Side, bytes: &[u8]) -> usize {

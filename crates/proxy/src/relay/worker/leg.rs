@@ -23,14 +23,14 @@ impl Side {
 }
 
 /// A driver's way to write at once. It returns how many bytes it took; the rest is kept as unsent.
-pub(super) trait Wire {
+pub(super) trait Output {
     fn write(&mut self, to: Side, bytes: &[u8]) -> usize;
 }
 
 /// Leaves all writing to the driver's next turn.
-pub(super) struct Later;
+pub(super) struct Deferred;
 
-impl Wire for Later {
+impl Output for Deferred {
     fn write(&mut self, _to: Side, _bytes: &[u8]) -> usize {
         0
     }
@@ -78,21 +78,21 @@ impl Leg {
     }
 
     #[inline]
-    pub(super) fn send(&mut self, plain: &[u8], buffers: &mut Buffers, wire: &mut impl Wire) {
+    pub(super) fn send(&mut self, plain: &[u8], buffers: &mut Buffers, output: &mut impl Output) {
         match &mut self.tls {
-            None => self.send_raw(plain, buffers, wire),
+            None => self.send_raw(plain, buffers, output),
             Some(tls) => {
                 self.broken |= tls.writer().write_all(plain).is_err();
-                self.send_records(buffers, wire);
+                self.send_records(buffers, output);
             }
         }
     }
 
     /// Tells a TLS peer that nothing more will be sent.
-    pub(super) fn send_end(&mut self, buffers: &mut Buffers, wire: &mut impl Wire) {
+    pub(super) fn send_end(&mut self, buffers: &mut Buffers, output: &mut impl Output) {
         if let Some(tls) = &mut self.tls {
             tls.send_close_notify();
-            self.send_records(buffers, wire);
+            self.send_records(buffers, output);
         }
     }
 
@@ -119,22 +119,22 @@ impl Leg {
         self.unsent = buffer;
     }
 
-    fn send_records(&mut self, buffers: &mut Buffers, wire: &mut impl Wire) {
+    fn send_records(&mut self, buffers: &mut Buffers, output: &mut impl Output) {
         let mut records = buffers.take();
         while let Some(tls) = self.tls.as_mut().filter(|tls| tls.wants_write()) {
             tls.write_tls(&mut records).expect("writing to memory cannot fail");
         }
-        self.send_raw(&records, buffers, wire);
+        self.send_raw(&records, buffers, output);
         buffers.give(records);
     }
 
     #[inline]
-    fn send_raw(&mut self, mut bytes: &[u8], buffers: &mut Buffers, wire: &mut impl Wire) {
+    fn send_raw(&mut self, mut bytes: &[u8], buffers: &mut Buffers, output: &mut impl Output) {
         if self.broken || bytes.is_empty() {
             return;
         }
         if self.unsent.is_empty() {
-            bytes = &bytes[wire.write(self.side, bytes)..];
+            bytes = &bytes[output.write(self.side, bytes)..];
             if bytes.is_empty() {
                 return;
             }

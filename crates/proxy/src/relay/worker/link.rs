@@ -4,19 +4,19 @@ use bytes::BytesMut;
 use pgtally_wire::frontend::{FLUSH_MESSAGE, TERMINATE_MESSAGE};
 
 use super::Login;
-use super::desk::Desk;
-use super::leg::{Later, Leg, Side, Wire};
+use super::leg::{Deferred, Leg, Output, Side};
 use super::observer::Observer;
+use super::state::WorkerState;
 use crate::relay::refusal::admin_shutdown;
 
-const RESTING_NANOS: u64 = 100_000_000;
+const QUIET_NANOS: u64 = 100_000_000;
 
 pub(super) struct Link {
     legs: [Leg; 2],
     pub observer: Observer,
     server_was_shut: bool,
     /// The client's last bytes were a Terminate, so it will send nothing that could cause a reset.
-    client_said_goodbye: bool,
+    client_sent_terminate: bool,
 }
 
 impl Link {
@@ -25,18 +25,18 @@ impl Link {
         [client, server]: [Option<Box<rustls::Connection>>; 2],
         unread: [BytesMut; 2],
         login: Login,
-        desk: &mut Desk,
+        worker: &mut WorkerState,
     ) -> Link {
         let mut link = Link {
             legs: [Leg::new(Side::Client, client), Leg::new(Side::Server, server)],
-            observer: Observer::new(login, desk),
+            observer: Observer::new(login, worker),
             server_was_shut: false,
-            client_said_goodbye: false,
+            client_sent_terminate: false,
         };
         for side in [Side::Server, Side::Client] {
-            link.forward(side, &unread[side as usize], desk, &mut Later);
+            link.forward(side, &unread[side as usize], worker, &mut Deferred);
             // TLS may have decrypted more than the login read.
-            link.received(side, &[], desk, &mut Later);
+            link.received(side, &[], worker, &mut Deferred);
         }
         link
     }
@@ -57,37 +57,42 @@ impl Link {
         &mut self,
         from: Side,
         bytes: &[u8],
-        desk: &mut Desk,
-        wire: &mut impl Wire,
+        worker: &mut WorkerState,
+        output: &mut impl Output,
     ) {
-        if desk.draining && from == Side::Client && !bytes.is_empty() {
-            self.close_between_transactions(desk, wire);
+        if worker.draining && from == Side::Client && !bytes.is_empty() {
+            self.close_between_transactions(worker, output);
         }
         if self.leg(from).has_tls() {
-            let mut plain = desk.buffers.take();
+            let mut plain = worker.buffers.take();
             let decrypted = self.leg(from).decrypt(bytes, &mut plain);
-            self.forward(from, &plain, desk, wire);
-            desk.buffers.give(plain);
+            self.forward(from, &plain, worker, output);
+            worker.buffers.give(plain);
             match decrypted {
                 Ok(false) => {}
-                Ok(true) => self.ended(from, desk, wire),
-                Err(_) => self.read_failed(from, desk, wire),
+                Ok(true) => self.ended(from, worker, output),
+                Err(_) => self.read_failed(from, worker, output),
             }
         } else {
-            self.forward(from, bytes, desk, wire);
+            self.forward(from, bytes, worker, output);
         }
     }
 
     /// `side` has closed its writing half.
-    pub(super) fn ended(&mut self, side: Side, desk: &mut Desk, wire: &mut impl Wire) {
+    pub(super) fn ended(&mut self, side: Side, worker: &mut WorkerState, output: &mut impl Output) {
         if !std::mem::replace(&mut self.leg(side).ended, true) {
-            self.leg(side.other()).send_end(&mut desk.buffers, wire);
+            self.leg(side.other()).send_end(&mut worker.buffers, output);
         }
     }
 
-    pub(super) fn read_failed(&mut self, side: Side, desk: &mut Desk, wire: &mut impl Wire) {
+    pub(super) fn read_failed(
+        &mut self,
+        side: Side,
+        worker: &mut WorkerState,
+        output: &mut impl Output,
+    ) {
         self.leg(side).broken = true;
-        self.ended(side, desk, wire);
+        self.ended(side, worker, output);
     }
 
     /// Reading goes on, since a server's last words may be waiting.
@@ -97,17 +102,17 @@ impl Link {
 
     /// Ends a connection that has been idle for a while. An error that arrives along with an answer
     /// is a mere notice to libpq, which would then report a lost connection and no SQLSTATE.
-    pub(super) fn close_if_resting(&mut self, now: u64, desk: &mut Desk) {
-        if self.observer.status().is_some_and(|status| now - status.since >= RESTING_NANOS) {
-            self.close_between_transactions(desk, &mut Later);
+    pub(super) fn close_if_quiet(&mut self, now: u64, worker: &mut WorkerState) {
+        if self.observer.status().is_some_and(|status| now - status.since >= QUIET_NANOS) {
+            self.close_between_transactions(worker, &mut Deferred);
         }
     }
 
-    fn close_between_transactions(&mut self, desk: &mut Desk, wire: &mut impl Wire) {
+    fn close_between_transactions(&mut self, worker: &mut WorkerState, output: &mut impl Output) {
         if !self.leg(Side::Server).ended && self.observer.is_between_transactions() {
-            self.leg(Side::Server).send(TERMINATE_MESSAGE, &mut desk.buffers, wire);
-            self.leg(Side::Client).send(&admin_shutdown(), &mut desk.buffers, wire);
-            self.ended(Side::Server, desk, wire);
+            self.leg(Side::Server).send(TERMINATE_MESSAGE, &mut worker.buffers, output);
+            self.leg(Side::Client).send(&admin_shutdown(), &mut worker.buffers, output);
+            self.ended(Side::Server, worker, output);
         }
     }
 
@@ -132,38 +137,44 @@ impl Link {
     /// Whether the client may still send, so that closing at once could lose the last words.
     pub(super) fn client_may_send(&self) -> bool {
         let client = &self.legs[Side::Client as usize];
-        !(client.ended || client.broken || self.client_said_goodbye)
+        !(client.ended || client.broken || self.client_sent_terminate)
     }
 
     #[inline]
-    fn forward(&mut self, from: Side, plain: &[u8], desk: &mut Desk, wire: &mut impl Wire) {
+    fn forward(
+        &mut self,
+        from: Side,
+        plain: &[u8],
+        worker: &mut WorkerState,
+        output: &mut impl Output,
+    ) {
         let [client, server] = &mut self.legs;
         if plain.is_empty() || server.ended {
             return;
         }
-        let now = desk.clock.now();
+        let now = worker.clock.now();
         if from == Side::Server {
             // Counted first, so that a client that has its answer finds it counted.
-            self.observer.saw(from, plain, now, desk);
-            return client.send(plain, &mut desk.buffers, wire);
+            self.observer.saw(from, plain, now, worker);
+            return client.send(plain, &mut worker.buffers, output);
         }
 
-        self.client_said_goodbye = plain == TERMINATE_MESSAGE;
-        if !desk.context.settings().adds_flushes() {
+        self.client_sent_terminate = plain == TERMINATE_MESSAGE;
+        if !worker.context.settings().adds_flushes() {
             // Forwarded first, so that it is read while the server works.
-            server.send(plain, &mut desk.buffers, wire);
-            self.observer.saw(from, plain, now, desk);
+            server.send(plain, &mut worker.buffers, output);
+            self.observer.saw(from, plain, now, worker);
             return;
         }
-        let observed = self.observer.saw(from, plain, now, desk);
-        let (mut flushed, mut start) = (desk.buffers.take(), 0);
-        for &offset in desk.context.flush_offsets().iter().filter(|_| observed) {
+        let observed = self.observer.saw(from, plain, now, worker);
+        let (mut flushed, mut start) = (worker.buffers.take(), 0);
+        for &offset in worker.context.flush_offsets().iter().filter(|_| observed) {
             flushed.extend_from_slice(&plain[start..offset]);
             flushed.extend_from_slice(FLUSH_MESSAGE);
             start = offset;
         }
         flushed.extend_from_slice(&plain[start..]);
-        server.send(&flushed, &mut desk.buffers, wire);
-        desk.buffers.give(flushed);
+        server.send(&flushed, &mut worker.buffers, output);
+        worker.buffers.give(flushed);
     }
 }

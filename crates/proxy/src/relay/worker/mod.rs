@@ -2,13 +2,13 @@
 //! connections is a message, which they answer between two reads.
 
 mod buffers;
-mod desk;
 mod epoll;
 mod leg;
 mod link;
 mod observer;
 #[expect(unsafe_code, reason = "the kernel reads and writes memory that Rust cannot track")]
 mod ring;
+mod state;
 mod table;
 mod uring;
 
@@ -25,12 +25,12 @@ use pgtally_stats::Registry;
 use rustix::event::{EventfdFlags, eventfd};
 use tokio::sync::oneshot;
 
-use self::desk::Supplies;
+use self::state::WorkerSetup;
 use self::table::{Inbox, Table};
 use super::RelayError;
 use super::cancel::Registration;
-use super::census::{Activity, Censuses};
-use super::route::Slot;
+use super::route::Permit;
+use super::summary::{Activity, CountsByUpstream};
 use super::throttle::Throttle;
 use super::transport::Detached;
 use crate::clock::Clock;
@@ -56,7 +56,7 @@ pub(super) struct Login {
     /// `None` on a Unix socket.
     pub client: Option<SocketAddr>,
     pub upstream_local_port: Option<u16>,
-    pub slot: Slot,
+    pub permit: Permit,
     pub _cancel_key: Option<Registration>,
 }
 
@@ -73,7 +73,7 @@ pub(super) struct Workers {
 
 struct Handle {
     commands: mpsc::Sender<Command>,
-    bell: Arc<OwnedFd>,
+    waker: Arc<OwnedFd>,
     connections: Arc<AtomicUsize>,
 }
 
@@ -81,7 +81,7 @@ enum Command {
     Adopt(Box<Established>),
     Configure(Settings),
     Activity(oneshot::Sender<Vec<Activity>>),
-    Census(oneshot::Sender<Censuses>),
+    Counts(oneshot::Sender<CountsByUpstream>),
     Drain,
     Stop(oneshot::Sender<()>),
 }
@@ -94,7 +94,7 @@ impl Workers {
         clock: Clock,
         throttle: &Arc<Throttle>,
     ) -> Result<Workers, RelayError> {
-        let supplies = Supplies {
+        let setup = WorkerSetup {
             settings: settings.clone(),
             budgets: Budgets::default(),
             registry: Arc::clone(registry),
@@ -105,7 +105,7 @@ impl Workers {
         let count = NonZero::new(config.workers).map_or_else(thread::available_parallelism, Ok);
         let count = count.map_err(RelayError::Worker)?.get();
         if config.io != Io::Epoll {
-            match Workers::spawn(count, true, &supplies) {
+            match Workers::spawn(count, true, &setup) {
                 Ok(workers) => return Ok(workers),
                 Err(cause) if config.io == Io::Auto => {
                     tracing::info!(%cause, "io_uring is not available; using epoll");
@@ -113,7 +113,7 @@ impl Workers {
                 Err(cause) => tracing::warn!(%cause, "io_uring is not available; using epoll"),
             }
         }
-        Workers::spawn(count, false, &supplies).map_err(RelayError::Worker)
+        Workers::spawn(count, false, &setup).map_err(RelayError::Worker)
     }
 
     pub(super) fn driver(&self) -> &'static str {
@@ -146,8 +146,8 @@ impl Workers {
         self.ask(Command::Activity).await.into_iter().flatten().collect()
     }
 
-    pub(super) async fn censuses(&self) -> Vec<Censuses> {
-        self.ask(Command::Census).await
+    pub(super) async fn counts(&self) -> Vec<CountsByUpstream> {
+        self.ask(Command::Counts).await
     }
 
     pub(super) async fn stop(&self) {
@@ -164,38 +164,38 @@ impl Workers {
         futures::future::join_all(answers).await.into_iter().flatten().collect()
     }
 
-    fn spawn(count: usize, uses_ring: bool, supplies: &Supplies) -> io::Result<Workers> {
-        let handles = (0..count).map(|number| Handle::spawn(number, uses_ring, supplies.clone()));
+    fn spawn(count: usize, uses_ring: bool, setup: &WorkerSetup) -> io::Result<Workers> {
+        let handles = (0..count).map(|number| Handle::spawn(number, uses_ring, setup.clone()));
         Ok(Workers { handles: handles.collect::<io::Result<_>>()?, uses_ring })
     }
 }
 
 impl Handle {
-    fn spawn(number: usize, uses_ring: bool, supplies: Supplies) -> io::Result<Handle> {
+    fn spawn(number: usize, uses_ring: bool, setup: WorkerSetup) -> io::Result<Handle> {
         let (commands, received) = mpsc::channel();
-        let bell = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+        let waker = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
         let connections = Arc::new(AtomicUsize::new(0));
         let inbox = Inbox {
             commands: received,
-            bell: Arc::clone(&bell),
+            waker: Arc::clone(&waker),
             connections: Arc::clone(&connections),
         };
         let (report, started) = mpsc::channel();
         thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
             if uses_ring {
-                run(uring::Driver::new(Table::new(inbox, supplies)), uring::Driver::run, &report);
+                run(uring::Driver::new(Table::new(inbox, setup)), uring::Driver::run, &report);
             } else {
-                run(epoll::Driver::new(Table::new(inbox, supplies)), epoll::Driver::run, &report);
+                run(epoll::Driver::new(Table::new(inbox, setup)), epoll::Driver::run, &report);
             }
         })?;
         started.recv().map_err(io::Error::other)??;
-        Ok(Handle { commands, bell, connections })
+        Ok(Handle { commands, waker, connections })
     }
 
     fn send(&self, command: Command) {
         // A worker that has stopped drops the command, and with it any connection or question.
         if self.commands.send(command).is_ok() {
-            let _ = rustix::io::write(&self.bell, &1_u64.to_ne_bytes());
+            let _ = rustix::io::write(&self.waker, &1_u64.to_ne_bytes());
         }
     }
 }

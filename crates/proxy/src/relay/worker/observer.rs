@@ -9,9 +9,9 @@ use pgtally_sql::Tags;
 use pgtally_stats::{Call, Client, Query, Recorder};
 
 use super::Login;
-use super::desk::Desk;
 use super::leg::Side;
-use crate::relay::census::{Activity, Traffic, state_name};
+use super::state::WorkerState;
+use crate::relay::summary::{Activity, Traffic, state_name};
 
 pub(super) struct Observer {
     /// `None` once the connection is unobserved.
@@ -28,26 +28,32 @@ pub(super) struct Account {
 }
 
 impl Observer {
-    pub(super) fn new(login: Login, desk: &Desk) -> Observer {
-        let client = client_for(&login, desk);
+    pub(super) fn new(login: Login, worker: &WorkerState) -> Observer {
+        let client = client_for(&login, worker);
         Observer {
-            session: Some(Session::new(desk.clock.now(), login.replication)),
+            session: Some(Session::new(worker.clock.now(), login.replication)),
             lost_at: 0,
             account: Account { login, traffic: Traffic::default(), client },
         }
     }
 
     /// Counts later calls for the database and the user as they are folded now.
-    pub(super) fn refold(&mut self, desk: &mut Desk) {
-        desk.recorder.disconnect(&mut self.account.client, desk.clock.now());
-        self.account.client = client_for(&self.account.login, desk);
+    pub(super) fn refold(&mut self, worker: &mut WorkerState) {
+        worker.recorder.disconnect(&mut self.account.client, worker.clock.now());
+        self.account.client = client_for(&self.account.login, worker);
     }
 
     /// Says whether the connection is still observed.
     #[inline]
-    pub(super) fn saw(&mut self, from: Side, bytes: &[u8], now: u64, desk: &mut Desk) -> bool {
+    pub(super) fn saw(
+        &mut self,
+        from: Side,
+        bytes: &[u8],
+        now: u64,
+        worker: &mut WorkerState,
+    ) -> bool {
         self.account.traffic.bytes[from as usize] += bytes.len() as u64;
-        self.follow(now, desk, |session, context, sink| match from {
+        self.follow(now, worker, |session, context, sink| match from {
             Side::Client => session.client_sent(bytes, now, context, sink),
             Side::Server => session.server_sent(bytes, now, context, sink),
         })
@@ -63,14 +69,14 @@ impl Observer {
         self.session.as_ref().is_some_and(Session::is_between_transactions)
     }
 
-    pub(super) fn activity(&mut self, now: u64, desk: &mut Desk) -> Activity {
+    pub(super) fn activity(&mut self, now: u64, worker: &mut WorkerState) -> Activity {
         let statement =
-            self.follow(now, desk, |session, context, _| Ok(session.statement(now, context)));
+            self.follow(now, worker, |session, context, _| Ok(session.statement(now, context)));
         let (statement, status) = (statement.flatten(), self.status());
         let age_ms = |since: u64| now.saturating_sub(since) as f64 / 1e6;
         let login = &self.account.login;
         Activity {
-            upstream: login.slot.upstream.name.to_string(),
+            upstream: login.permit.upstream.name.to_string(),
             pid: login.pid,
             client: Login::describe_client(login.client),
             upstream_local_port: login.upstream_local_port,
@@ -85,18 +91,18 @@ impl Observer {
         }
     }
 
-    pub(super) fn close(&mut self, desk: &mut Desk) {
-        let now = desk.clock.now();
+    pub(super) fn close(&mut self, worker: &mut WorkerState) {
+        let now = worker.clock.now();
         let (session, account) = (self.session.take(), &mut self.account);
         let closing = AssertUnwindSafe(|| {
             if let Some(session) = session {
-                let mut sink = |event: Event<'_>| account.book(event, now, &mut desk.recorder);
-                session.close(now, &mut desk.context, &mut sink);
+                let mut sink = |event: Event<'_>| account.record(event, now, &mut worker.recorder);
+                session.close(now, &mut worker.context, &mut sink);
             }
-            desk.recorder.disconnect(&mut account.client, now);
+            worker.recorder.disconnect(&mut account.client, now);
         });
         if catch_unwind(closing).is_err() {
-            self.count_lost(&"the observer panicked", desk);
+            self.count_lost(&"the observer panicked", worker);
         }
     }
 
@@ -105,27 +111,27 @@ impl Observer {
     fn follow<T>(
         &mut self,
         now: u64,
-        desk: &mut Desk,
+        worker: &mut WorkerState,
         step: impl FnOnce(&mut Session, &mut Context, &mut Sink<'_>) -> Result<T, pgtally_session::Lost>,
     ) -> Option<T> {
         let (session, account) = (&mut self.session, &mut self.account);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            let mut sink = |event: Event<'_>| account.book(event, now, &mut desk.recorder);
-            let result = step(session.as_mut()?, &mut desk.context, &mut sink);
+            let mut sink = |event: Event<'_>| account.record(event, now, &mut worker.recorder);
+            let result = step(session.as_mut()?, &mut worker.context, &mut sink);
             if result.is_err() {
-                session.take()?.abandon(&desk.context, &mut sink);
+                session.take()?.abandon(&worker.context, &mut sink);
             }
             Some(result)
         }));
         match outcome {
             Ok(None) => return None,
             Ok(Some(Ok(value))) => return Some(value),
-            Ok(Some(Err(lost))) => self.count_lost(&lost, desk),
+            Ok(Some(Err(lost))) => self.count_lost(&lost, worker),
             Err(_) => {
                 self.session = None;
                 // The shared scratch space may have been left half-written.
-                desk.context.configure(desk.context.settings().clone());
-                self.count_lost(&"the observer panicked", desk);
+                worker.context.configure(worker.context.settings().clone());
+                self.count_lost(&"the observer panicked", worker);
             }
         }
         self.lost_at = now;
@@ -133,18 +139,18 @@ impl Observer {
     }
 
     #[cold]
-    fn count_lost(&self, cause: &dyn Display, desk: &Desk) {
+    fn count_lost(&self, cause: &dyn Display, worker: &WorkerState) {
         let login = &self.account.login;
-        login.slot.upstream.unobserved.fetch_add(1, Relaxed);
-        if let Some(suppressed) = desk.throttle.allow("unobserved") {
-            let (upstream, pid) = (&*login.slot.upstream.name, login.pid);
+        login.permit.upstream.unobserved.fetch_add(1, Relaxed);
+        if let Some(suppressed) = worker.throttle.allow("unobserved") {
+            let (upstream, pid) = (&*login.permit.upstream.name, login.pid);
             tracing::warn!(upstream, pid, %cause, suppressed, "a connection goes on without statistics");
         }
     }
 }
 
 impl Account {
-    fn book(&mut self, event: Event<'_>, now: u64, recorder: &mut Recorder) {
+    fn record(&mut self, event: Event<'_>, now: u64, recorder: &mut Recorder) {
         let no_tags = Tags::default();
         match event {
             Event::Call(call) => recorder.record(&mut self.client, &counted(&call, &no_tags, now)),
@@ -165,10 +171,10 @@ impl Account {
     }
 }
 
-fn client_for(login: &Login, desk: &Desk) -> Client {
-    let folding = &desk.context.settings().folding;
+fn client_for(login: &Login, worker: &WorkerState) -> Client {
+    let folding = &worker.context.settings().folding;
     let (database, user) = (folding.fold_name(&login.database), folding.fold_name(&login.user));
-    let mut client = desk.registry.client(&login.slot.upstream.name, &database, &user);
+    let mut client = worker.registry.client(&login.permit.upstream.name, &database, &user);
     client.set_application(&login.application);
     client
 }
@@ -207,12 +213,12 @@ mod tests {
     use super::*;
     use crate::clock::Clock;
     use crate::relay::route::Upstream;
-    use crate::relay::worker::desk::Supplies;
+    use crate::relay::worker::state::WorkerSetup;
 
     #[tokio::test]
     async fn a_panic_ends_only_that_connections_statistics() {
         let registry = Registry::new(Default::default(), 0);
-        let mut desk = Desk::new(Supplies {
+        let mut worker = WorkerState::new(WorkerSetup {
             settings: Default::default(),
             budgets: Default::default(),
             registry: Arc::clone(&registry),
@@ -230,16 +236,16 @@ mod tests {
                 pid: None,
                 client: None,
                 upstream_local_port: None,
-                slot: upstream.admit(2).unwrap(),
+                permit: upstream.admit(2).unwrap(),
                 _cancel_key: None,
             };
-            Observer::new(login, &desk)
+            Observer::new(login, &worker)
         });
 
-        assert_eq!(observers[0].follow::<()>(0, &mut desk, |_, _, _| panic!("planted")), None);
+        assert_eq!(observers[0].follow::<()>(0, &mut worker, |_, _, _| panic!("planted")), None);
         let observed = observers.each_mut().map(|observer| {
-            observer.saw(Side::Client, b"Q\0\0\0\x0dSELECT 7\0", 1, &mut desk);
-            observer.saw(Side::Server, b"C\0\0\0\x0dSELECT 1\0Z\0\0\0\x05I", 2, &mut desk)
+            observer.saw(Side::Client, b"Q\0\0\0\x0dSELECT 7\0", 1, &mut worker);
+            observer.saw(Side::Server, b"C\0\0\0\x0dSELECT 1\0Z\0\0\0\x05I", 2, &mut worker)
         });
 
         assert_eq!(observed, [false, true]);

@@ -9,17 +9,17 @@ use pgtally_session::Settings;
 use rustix::net::{Shutdown, shutdown};
 use slab::Slab;
 
-use super::desk::{Desk, Supplies};
 use super::leg::Side;
 use super::link::Link;
+use super::state::{WorkerSetup, WorkerState};
 use super::{Command, Established};
-use crate::relay::census::{Activity, Censuses};
+use crate::relay::summary::{Activity, CountsByUpstream};
 use crate::relay::transport::linger;
 
 pub(super) struct Inbox {
     pub commands: mpsc::Receiver<Command>,
     /// Readable when there are commands.
-    pub bell: Arc<OwnedFd>,
+    pub waker: Arc<OwnedFd>,
     pub connections: Arc<AtomicUsize>,
 }
 
@@ -42,48 +42,48 @@ impl<State> Connection<State> {
 
 pub(super) struct Table<State> {
     pub connections: Slab<Box<Connection<State>>>,
-    pub desk: Desk,
+    pub worker: WorkerState,
     pub inbox: Inbox,
     /// The traffic of the connections that have ended.
-    ended: Censuses,
+    ended: CountsByUpstream,
     runtime: tokio::runtime::Handle,
 }
 
 impl<State: Default> Table<State> {
-    pub(super) fn new(inbox: Inbox, supplies: Supplies) -> Self {
-        let runtime = supplies.runtime.clone();
+    pub(super) fn new(inbox: Inbox, setup: WorkerSetup) -> Self {
+        let runtime = setup.runtime.clone();
         Table {
             connections: Slab::new(),
-            desk: Desk::new(supplies),
+            worker: WorkerState::new(setup),
             inbox,
-            ended: Censuses::new(),
+            ended: CountsByUpstream::new(),
             runtime,
         }
     }
 
     /// Carries out the waiting commands. `touched` gets the connections that are new, or that now
     /// have something to write. It breaks when the worker must stop.
-    pub(super) fn obey(&mut self, touched: &mut Vec<usize>) -> ControlFlow<()> {
-        // The bell may have been silenced along with an earlier command.
-        let _ = rustix::io::read(&self.inbox.bell, &mut [0; 8]);
+    pub(super) fn run_commands(&mut self, touched: &mut Vec<usize>) -> ControlFlow<()> {
+        // The waker may have been silenced along with an earlier command.
+        let _ = rustix::io::read(&self.inbox.waker, &mut [0; 8]);
         // An answer that nobody waits for any more is dropped.
         while let Ok(command) = self.inbox.commands.try_recv() {
             match command {
                 Command::Adopt(established) => touched.push(self.adopt(*established)),
                 Command::Configure(settings) => self.configure(settings),
                 Command::Activity(reply) => drop(reply.send(self.activity())),
-                Command::Census(reply) => drop(reply.send(self.censuses())),
+                Command::Counts(reply) => drop(reply.send(self.counts())),
                 Command::Drain => {
-                    self.desk.draining = true;
-                    let now = self.desk.clock.now();
+                    self.worker.draining = true;
+                    let now = self.worker.clock.now();
                     for (key, connection) in &mut self.connections {
-                        connection.link.close_if_resting(now, &mut self.desk);
+                        connection.link.close_if_quiet(now, &mut self.worker);
                         touched.push(key);
                     }
                 }
                 Command::Stop(reply) => {
                     for mut connection in self.connections.drain() {
-                        connection.link.observer.close(&mut self.desk);
+                        connection.link.observer.close(&mut self.worker);
                     }
                     let _ = reply.send(());
                     return ControlFlow::Break(());
@@ -96,9 +96,9 @@ impl<State: Default> Table<State> {
     pub(super) fn remove(&mut self, key: usize) {
         let Connection { sockets: [client, _server], mut link, .. } = *self.connections.remove(key);
         self.inbox.connections.fetch_sub(1, Relaxed);
-        link.observer.close(&mut self.desk);
+        link.observer.close(&mut self.worker);
         let account = &link.observer.account;
-        let name = Arc::clone(&account.login.slot.upstream.name);
+        let name = Arc::clone(&account.login.permit.upstream.name);
         self.ended.entry(name).or_default().traffic += account.traffic;
         if link.client_may_send() {
             self.runtime.spawn(linger(client));
@@ -109,41 +109,41 @@ impl<State: Default> Table<State> {
         &mut self,
         Established { sockets: [client, server], unread, login }: Established,
     ) -> usize {
-        let link = Link::new([client.tls, server.tls], unread, login, &mut self.desk);
+        let link = Link::new([client.tls, server.tls], unread, login, &mut self.worker);
         let sockets = [client.socket, server.socket];
         self.connections.insert(Box::new(Connection { sockets, link, state: State::default() }))
     }
 
     fn configure(&mut self, settings: Settings) {
-        let folds_anew = settings.folding != self.desk.context.settings().folding;
-        self.desk.context.configure(settings);
+        let folds_anew = settings.folding != self.worker.context.settings().folding;
+        self.worker.context.configure(settings);
         if folds_anew {
             for (_, connection) in &mut self.connections {
-                connection.link.observer.refold(&mut self.desk);
+                connection.link.observer.refold(&mut self.worker);
             }
         }
     }
 
     fn activity(&mut self) -> Vec<Activity> {
-        if !self.desk.context.settings().track_activity {
+        if !self.worker.context.settings().track_activity {
             return Vec::new();
         }
-        let now = self.desk.clock.now();
+        let now = self.worker.clock.now();
         let connections = self.connections.iter_mut();
         connections
-            .map(|(_, connection)| connection.link.observer.activity(now, &mut self.desk))
+            .map(|(_, connection)| connection.link.observer.activity(now, &mut self.worker))
             .collect()
     }
 
-    fn censuses(&self) -> Censuses {
-        let (mut censuses, now) = (self.ended.clone(), self.desk.clock.now());
+    fn counts(&self) -> CountsByUpstream {
+        let (mut counts, now) = (self.ended.clone(), self.worker.clock.now());
         for (_, connection) in &self.connections {
             let observer = &connection.link.observer;
-            let name = Arc::clone(&observer.account.login.slot.upstream.name);
-            let census = censuses.entry(name).or_default();
-            census.traffic += observer.account.traffic;
-            census.count(observer.status(), now);
+            let name = Arc::clone(&observer.account.login.permit.upstream.name);
+            let count = counts.entry(name).or_default();
+            count.traffic += observer.account.traffic;
+            count.count(observer.status(), now);
         }
-        censuses
+        counts
     }
 }

@@ -11,11 +11,11 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 
 use super::READ_BYTES;
-use super::leg::{Later, Side};
+use super::leg::{Deferred, Side};
 use super::ring::{BUFFER_BYTES, Ring, Sent};
 use super::table::{Connection, Table};
 
-const BELL: u64 = (1 << 63) - 1;
+const WAKER: u64 = (1 << 63) - 1;
 
 pub(super) struct Driver {
     ring: Ring,
@@ -44,7 +44,7 @@ struct Token {
 impl Driver {
     pub(super) fn new(table: Table<State>) -> io::Result<Driver> {
         let mut ring = Ring::new()?;
-        ring.poll(table.inbox.bell.as_fd(), libc::POLLIN, BELL);
+        ring.poll(table.inbox.waker.as_fd(), libc::POLLIN, WAKER);
         // A sandbox may allow a ring to be made but not entered.
         ring.turn(false)?;
         // Two of the ring's buffers may be held besides: the one before, and the one asked for next.
@@ -57,8 +57,8 @@ impl Driver {
         loop {
             self.take_back_sends();
             if self.complete() {
-                self.ring.poll(self.table.inbox.bell.as_fd(), libc::POLLIN, BELL);
-                if self.table.obey(&mut self.touched).is_break() {
+                self.ring.poll(self.table.inbox.waker.as_fd(), libc::POLLIN, WAKER);
+                if self.table.run_commands(&mut self.touched).is_break() {
                     return Ok(());
                 }
             }
@@ -84,17 +84,17 @@ impl Driver {
             if sent < bytes.len() {
                 self.touched.push(key);
             }
-            link.leg(side).restore_unsent(bytes, sent, &mut self.table.desk.buffers);
+            link.leg(side).restore_unsent(bytes, sent, &mut self.table.worker.buffers);
             state.full[side as usize] = link.leg(side).has_unsent();
         }
     }
 
-    /// Says whether the bell rang.
+    /// Says whether the waker woken.
     fn complete(&mut self) -> bool {
-        let mut rang = false;
+        let mut woken = false;
         self.ring.complete(|token, result| {
-            if token == BELL {
-                rang = true;
+            if token == WAKER {
+                woken = true;
                 return;
             }
             let Token { key, side, is_poll } = token.into();
@@ -108,12 +108,12 @@ impl Driver {
             if state.cancelled {
                 return;
             }
-            let desk = &mut self.table.desk;
+            let worker = &mut self.table.worker;
             let mut deliver = |result: Result<&[u8], Errno>| match result {
-                Ok([]) => link.ended(side, desk, &mut Later),
-                Ok(bytes) => link.received(side, bytes, desk, &mut Later),
+                Ok([]) => link.ended(side, worker, &mut Deferred),
+                Ok(bytes) => link.received(side, bytes, worker, &mut Deferred),
                 Err(Errno::NOBUFS | Errno::AGAIN | Errno::INTR) => {}
-                Err(_) => link.read_failed(side, desk, &mut Later),
+                Err(_) => link.read_failed(side, worker, &mut Deferred),
             };
             deliver(result);
             let has_more = result
@@ -123,7 +123,7 @@ impl Driver {
                 deliver(read.map(|(length, _)| &self.overflow[..length]));
             }
         });
-        rang
+        woken
     }
 
     fn submit(&mut self, key: usize) {

@@ -14,7 +14,7 @@ use super::error::{Fault, ServiceError};
 use super::{Control, blocking};
 use crate::save::Store;
 
-pub(super) struct Upkeep {
+pub(super) struct Background {
     control: Arc<Control>,
     maintaining: Arc<AtomicBool>,
     maintainer: thread::JoinHandle<()>,
@@ -24,8 +24,8 @@ pub(super) struct Upkeep {
 
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
 
-impl Upkeep {
-    pub fn start(control: &Arc<Control>, store: Store) -> Result<Upkeep, ServiceError> {
+impl Background {
+    pub fn start(control: &Arc<Control>, store: Store) -> Result<Background, ServiceError> {
         let maintaining = Arc::new(AtomicBool::new(true));
         let (registry, clock) = (Arc::clone(&control.registry), control.clock);
         let go_on = Arc::clone(&maintaining);
@@ -40,12 +40,12 @@ impl Upkeep {
             .map_err(|cause| Fault::System { action: "start a thread", cause })?;
         let (stop_saving, stopped) = oneshot::channel();
         let saver = tokio::spawn(save_at_intervals(Arc::clone(control), store, stopped));
-        Ok(Upkeep { control: Arc::clone(control), maintaining, maintainer, stop_saving, saver })
+        Ok(Background { control: Arc::clone(control), maintaining, maintainer, stop_saving, saver })
     }
 
     /// Ends both, and saves once more.
     pub async fn finish(self) -> Result<(), ServiceError> {
-        let Upkeep { control, maintaining, maintainer, stop_saving, saver } = self;
+        let Background { control, maintaining, maintainer, stop_saving, saver } = self;
         maintaining.store(false, Ordering::Relaxed);
         control.registry.wake();
         drop(stop_saving);

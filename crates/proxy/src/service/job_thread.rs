@@ -11,19 +11,19 @@ use tokio::sync::{mpsc, oneshot};
 use super::error::Fault;
 
 /// Its thread ends when it is dropped.
-pub(super) struct Lane {
+pub(super) struct JobThread {
     jobs: mpsc::Sender<Box<dyn FnOnce() + Send>>,
 }
 
-impl Lane {
-    pub fn start(name: &str) -> Result<Lane, Fault> {
+impl JobThread {
+    pub fn start(name: &str) -> Result<JobThread, Fault> {
         let (jobs, mut queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>(1);
         let work = move || std::iter::from_fn(|| queue.blocking_recv()).for_each(|job| job());
         thread::Builder::new()
             .name(name.to_owned())
             .spawn(work)
             .map_err(|cause| Fault::System { action: "start a thread", cause })?;
-        Ok(Lane { jobs })
+        Ok(JobThread { jobs })
     }
 
     /// If this is cancelled while it waits for its turn, `work` does not run. A panic is the caller's.
@@ -35,7 +35,7 @@ impl Lane {
             }
         };
         let _noticed_below = self.jobs.send(Box::new(job)).await;
-        let outcome = outcome.await.expect("the thread lives as long as its lane");
+        let outcome = outcome.await.expect("the thread lives as long as its handle");
         outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 }

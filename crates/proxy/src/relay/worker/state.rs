@@ -9,7 +9,7 @@ use crate::relay::throttle::Throttle;
 
 /// What a worker is given at its start.
 #[derive(Clone)]
-pub(super) struct Supplies {
+pub(super) struct WorkerSetup {
     pub settings: Settings,
     pub budgets: Budgets,
     pub registry: Arc<Registry>,
@@ -19,7 +19,7 @@ pub(super) struct Supplies {
 }
 
 /// What the connections of one worker share.
-pub(super) struct Desk {
+pub(super) struct WorkerState {
     pub context: Context,
     pub recorder: Recorder,
     pub buffers: Buffers,
@@ -29,15 +29,15 @@ pub(super) struct Desk {
     pub draining: bool,
 }
 
-impl Desk {
-    pub(super) fn new(supplies: Supplies) -> Desk {
-        Desk {
-            context: Context::new(supplies.settings, supplies.budgets),
-            recorder: supplies.registry.recorder(rand::random()),
+impl WorkerState {
+    pub(super) fn new(setup: WorkerSetup) -> WorkerState {
+        WorkerState {
+            context: Context::new(setup.settings, setup.budgets),
+            recorder: setup.registry.recorder(rand::random()),
             buffers: Buffers::default(),
-            registry: supplies.registry,
-            throttle: supplies.throttle,
-            clock: supplies.clock,
+            registry: setup.registry,
+            throttle: setup.throttle,
+            clock: setup.clock,
             draining: false,
         }
     }

@@ -54,10 +54,10 @@ pub(crate) struct Summary {
 }
 
 /// One worker's part of the summaries, by upstream.
-pub(super) type Censuses = HashMap<Arc<str>, Census>;
+pub(super) type CountsByUpstream = HashMap<Arc<str>, Counts>;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Census {
+pub(super) struct Counts {
     pub traffic: Traffic,
     connections: [u64; STATES.len()],
     oldest_statement: u64,
@@ -82,10 +82,10 @@ fn state_index(state: Option<State>) -> usize {
 }
 
 impl Summary {
-    pub(super) fn new(upstream: &Upstream, workers: &[Censuses]) -> Summary {
-        let parts = || workers.iter().filter_map(|censuses| censuses.get(&upstream.name));
+    pub(super) fn new(upstream: &Upstream, workers: &[CountsByUpstream]) -> Summary {
+        let parts = || workers.iter().filter_map(|counts| counts.get(&upstream.name));
         let oldest =
-            |age: fn(&Census) -> u64| Duration::from_nanos(parts().map(age).max().unwrap_or(0));
+            |age: fn(&Counts) -> u64| Duration::from_nanos(parts().map(age).max().unwrap_or(0));
         let mut traffic = Traffic::default();
         parts().for_each(|part| traffic += part.traffic);
         let in_state = |index: usize| parts().map(|part| part.connections[index]).sum();
@@ -107,7 +107,7 @@ impl Summary {
     }
 }
 
-impl Census {
+impl Counts {
     pub(super) fn count(&mut self, status: Option<Status>, now: u64) {
         self.connections[state_index(status.map(|status| status.state))] += 1;
         let Some(status) = status else { return };
