@@ -5,16 +5,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use pgtally_proxy::config::read_secret;
-use pgtally_sql::Fingerprint;
+use pgtally_observe::Activity;
+use pgtally_proxy::settings::read_secret;
 use pgtally_stats::Snapshot;
 use serde::Deserialize;
 use ureq::http::{Method, Request, StatusCode, Uri};
 use ureq::tls::TlsConfig;
 
 use crate::output;
-use crate::source::MAX_SNAPSHOT_BYTES;
 
+pub const MAX_SNAPSHOT_BYTES: u64 = 1 << 30;
 const DEFAULT_URL: &str = "http://127.0.0.1:6434";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -57,22 +57,6 @@ pub struct Api {
     agent: ureq::Agent,
 }
 
-/// An element of `/api/v1/activity`.
-#[derive(Clone, Deserialize)]
-pub struct Connection {
-    pub upstream: String,
-    pub pid: Option<i32>,
-    pub client: String,
-    pub database: String,
-    pub user: String,
-    pub application: String,
-    pub state: String,
-    pub fingerprint: Option<Fingerprint>,
-    pub query: Option<String>,
-    pub state_ms: f64,
-    pub transaction_ms: Option<f64>,
-}
-
 impl Reset {
     pub fn execute(self) -> Result<ExitCode> {
         let mut status = ExitCode::SUCCESS;
@@ -81,7 +65,7 @@ impl Reset {
                 Ok(_) => output::print(format!("Reset the statistics of {}\n", api.url))?,
                 Err(error) => {
                     output::complain(format_args!("{error:#}"));
-                    status = ExitCode::from(crate::FAILURE);
+                    status = ExitCode::from(output::FAILURE);
                 }
             }
         }
@@ -133,14 +117,14 @@ impl Api {
         Snapshot::from_json(&body).map_err(|error| anyhow!("{}: {error}", self.url))
     }
 
-    pub fn connections(&self) -> Result<Vec<Connection>> {
+    pub fn connections(&self) -> Result<Vec<Activity>> {
         #[derive(Deserialize)]
-        struct Activity {
-            connections: Vec<Connection>,
+        struct Answer {
+            connections: Vec<Activity>,
         }
-        let activity: Activity = serde_json::from_slice(&self.request(Method::GET, "activity")?)
+        let answer: Answer = serde_json::from_slice(&self.request(Method::GET, "activity")?)
             .with_context(|| format!("{} gave no list of connections", self.url))?;
-        Ok(activity.connections)
+        Ok(answer.connections)
     }
 
     fn request(&self, method: Method, route: &str) -> Result<Vec<u8>> {

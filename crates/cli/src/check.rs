@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use pgtally_proxy::Verdict;
-use pgtally_proxy::config::Config;
+use pgtally_proxy::settings::Settings;
+use pgtally_proxy::{Verdict, service};
 
 use crate::{escape, output, serve};
 
@@ -24,18 +24,18 @@ pub struct Check {
 
 impl Check {
     pub fn execute(self) -> Result<ExitCode> {
-        let config = Config::load(&self.file).map_err(output::whole)?;
-        pgtally_proxy::check(&config).map_err(output::whole)?;
+        let settings = Settings::load(&self.file).map_err(output::whole)?;
+        service::check(&settings).map_err(output::whole)?;
         say(format!("{} is valid", self.file.display()))?;
 
         let runtime = serve::runtime()?;
         let mut failed = Vec::new();
-        for proxy in &config.proxies {
+        for proxy in &settings.proxies {
             say(format!("{}: {} -> {}", proxy.name, proxy.listen, proxy.upstream))?;
             if !self.connect {
                 continue;
             }
-            for diagnosis in runtime.block_on(pgtally_proxy::diagnose(proxy)) {
+            for diagnosis in runtime.block_on(service::diagnose(proxy)) {
                 let verdict = match diagnosis.verdict {
                     Verdict::Ok => "ok",
                     Verdict::Warning => "warning",

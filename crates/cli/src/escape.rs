@@ -1,21 +1,6 @@
 //! Keeps users' text as text. Anyone who can name a table chooses what these functions are given.
 
-use std::fmt::Write;
-
-/// Spells out, as `\u001b`, whatever would steer a terminal or reorder a line.
-///
-/// That is also JSON's escape, so a line of JSON keeps its meaning.
-pub fn visible(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() || steers_layout(character) {
-            let _ = write!(shown, "\\u{:04x}", u32::from(character));
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
-}
+pub use pgtally_proxy::escape::visible;
 
 /// A JSON document on one line, safe to print.
 pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
@@ -60,16 +45,10 @@ pub fn spreadsheet(text: &str) -> String {
     if shown.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{shown}") } else { shown }
 }
 
-/// Unicode's bidirectional controls, and its line and paragraph separators.
-fn steers_layout(character: char) -> bool {
-    matches!(
-        character,
-        '\u{061c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
-    )
-}
-
 #[cfg(test)]
 mod tests {
+    use pgtally_proxy::escape::steers_layout;
+
     use super::*;
 
     const STEERING: &str = "a\x1b[2J\u{9b}\u{202e}\n\x7f表";

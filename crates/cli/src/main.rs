@@ -20,9 +20,6 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-/// The status of every error, as of a usage error, so that 1 can mean "a regression" alone.
-const FAILURE: u8 = 2;
-
 const EXAMPLES: &str = "\
 Examples:
   pgtally --upstream db.example:5432     Start the proxy, then connect to 127.0.0.1:6433
@@ -92,7 +89,7 @@ fn main() -> ExitCode {
     };
     outcome.unwrap_or_else(|error| {
         output::complain(format_args!("{error:#}"));
-        ExitCode::from(FAILURE)
+        ExitCode::from(output::FAILURE)
     })
 }
 

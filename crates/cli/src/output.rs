@@ -12,6 +12,9 @@ use tempfile::NamedTempFile;
 use crate::escape;
 use crate::view::Page;
 
+/// The status of every error, as of a usage error, so that 1 can mean "a regression" alone.
+pub const FAILURE: u8 = 2;
+
 /// Stdout, or the file of an option.
 pub struct Destination {
     file: Option<PathBuf>,

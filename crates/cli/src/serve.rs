@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::thread;
 
 use anyhow::{Context, Result};
-use pgtally_proxy::config::{self, Config, ListenAddress};
+use pgtally_proxy::settings::{ListenAddress, ProxySettings, Settings, http_address};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::logging::{Log, LogFormat, LogLevel};
@@ -21,7 +21,7 @@ pub struct Serve {
     #[arg(long, value_name = "ADDR")]
     listen: Option<ListenAddress>,
     /// Where the metrics, the API and the web page are served [default: 127.0.0.1:6434]
-    #[arg(long, value_name = "ADDR", value_parser = config::http_address)]
+    #[arg(long, value_name = "ADDR", value_parser = http_address)]
     http: Option<SocketAddr>,
     #[command(flatten)]
     options: UpstreamOptions,
@@ -56,31 +56,31 @@ impl Serve {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => {
                 tracing::error!("{error:#}");
-                ExitCode::from(crate::FAILURE)
+                ExitCode::from(crate::output::FAILURE)
             }
         })
     }
 
     fn serve(self) -> Result<()> {
-        let config = self.load()?;
+        let settings = self.load()?;
         let runtime = runtime()?;
-        let outcome = runtime.block_on(pgtally_proxy::serve(config, self.config));
+        let outcome = runtime.block_on(pgtally_proxy::service::serve(settings, self.config));
         // A name look-up that hangs must not hold up the exit.
         runtime.shutdown_background();
         outcome.map_err(crate::output::whole)
     }
 
-    fn load(&self) -> Result<Config> {
+    fn load(&self) -> Result<Settings> {
         if let Some(file) = &self.config {
-            return Config::load(file).map_err(crate::output::whole);
+            return Settings::load(file).map_err(crate::output::whole);
         }
         let address = upstream::address(self.upstream.as_deref().unwrap_or_default())?;
-        let mut proxy = self.options.proxy(address);
+        let mut proxy = ProxySettings::from(self.options.proxy(address));
         if let Some(listen) = &self.listen {
             proxy.listen = listen.clone();
         }
-        let mut config = Config::new(proxy);
-        config.http.listen = self.http.or(config.http.listen);
-        Ok(config)
+        let mut settings = Settings::new(proxy);
+        settings.http.listen = self.http.or(settings.http.listen);
+        Ok(settings)
     }
 }

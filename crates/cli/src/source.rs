@@ -9,9 +9,8 @@ use std::{panic, thread};
 use anyhow::{Context, Result, anyhow, ensure};
 use pgtally_stats::Snapshot;
 
-use crate::api::{Access, Api};
+use crate::api::{Access, Api, MAX_SNAPSHOT_BYTES};
 
-pub const MAX_SNAPSHOT_BYTES: u64 = 1 << 30;
 const SOURCES_AT_ONCE: usize = 16;
 
 pub enum Source {

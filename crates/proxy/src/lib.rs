@@ -2,17 +2,20 @@
 //!
 //! [`serve`] runs it as a daemon; [`Service`] embeds it in another command.
 
-pub mod config;
+// These serve the `pgtally` binary, and any release may change them.
+#[doc(hidden)]
+pub mod escape;
+#[doc(hidden)]
+pub mod service;
+#[doc(hidden)]
+pub mod settings;
+#[doc(hidden)]
+pub mod sort;
 
-mod clock;
 mod console;
+mod control;
 mod http;
-mod listener;
 mod metrics;
-mod printable;
-mod relay;
-mod save;
-mod service;
+mod released;
 
-pub use relay::{Diagnosis, Verdict, check_certificates, diagnose};
-pub use service::{Service, ServiceError, check, serve};
+pub use released::*;

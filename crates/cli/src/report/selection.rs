@@ -1,5 +1,7 @@
 //! What a report shows, whatever its form. Serialised, it is the JSON report.
 
+use clap::ValueEnum;
+use pgtally_proxy::sort::{self, Figure};
 use pgtally_stats::{Filter, Finding, Snapshot, Statement, Totals};
 
 use crate::view::table::{Column, Need, Table, origins};
@@ -29,7 +31,7 @@ pub struct Selection {
 }
 
 /// The API's names for these figures are accepted too.
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Sort {
     #[value(aliases = ["total_ms", "time"])]
     Total,
@@ -55,7 +57,8 @@ impl Selection {
         let (totals, all) = (snapshot.totals(), snapshot.statements());
         snapshot.retain(filter);
         let mut statements = snapshot.statements();
-        statements.sort_by(|a, b| sort.figure(b).total_cmp(&sort.figure(a)));
+        let figure = sort.figure();
+        statements.sort_by(|a, b| figure(b).total_cmp(&figure(a)));
         let matched = statements.len();
         statements.truncate(limit);
         Selection {
@@ -131,7 +134,8 @@ impl Selection {
         };
         let timed = |title, sort: Sort, need| {
             let is_sampled = matches!(sort, Sort::P50 | Sort::P95 | Sort::P99);
-            let cell = |s| estimate(time(sort.figure(s)), is_sampled && s.estimated);
+            let figure = sort.figure();
+let cell = |s| estimate(time(figure(s)), is_sampled && s.estimated);
             Column::numbers(title, need, self.statements.iter().map(cell)).sorted(self.sort == sort)
         };
         let shares = sums.iter().map(|sum| share(sum.total_ms, self.totals.total_ms));
@@ -159,19 +163,11 @@ impl Selection {
 }
 
 impl Sort {
-    fn figure(self, statement: &Statement) -> f64 {
-        match self {
-            Sort::Total => statement.total_ms,
-            Sort::Calls => statement.calls as f64,
-            Sort::Mean => statement.mean_ms,
-            Sort::P50 => statement.p50_ms,
-            Sort::P95 => statement.p95_ms,
-            Sort::P99 => statement.p99_ms,
-            Sort::Max => statement.max_ms,
-            Sort::Rows => statement.rows as f64,
-            Sort::Errors => statement.errors as f64,
-            Sort::Idle => statement.idle_in_transaction_ms,
-        }
+    /// Its name, or one of its aliases, is the API's.
+    fn figure(self) -> Figure {
+        let value = self.to_possible_value();
+        let figure = value.and_then(|value| value.get_name_and_aliases().find_map(sort::figure));
+        figure.expect("the API can sort by every figure of a report")
     }
 }
 
@@ -201,5 +197,16 @@ impl Sum {
             errors: self.errors - part.errors,
             total_ms: (self.total_ms - part.total_ms).max(0.0),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_order_is_one_of_the_api() {
+        let figures = Sort::value_variants().iter().map(|sort| sort.figure());
+        assert_eq!(Vec::from_iter(figures).len(), 10);
     }
 }

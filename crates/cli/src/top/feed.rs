@@ -5,9 +5,10 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use pgtally_observe::Activity;
 use pgtally_stats::Snapshot;
 
-use crate::api::{Api, Connection};
+use crate::api::Api;
 
 /// Rates need two readings, so the second comes early.
 const FIRST_INTERVAL: Duration = Duration::from_millis(500);
@@ -20,7 +21,7 @@ pub struct Feed {
 
 pub struct Reading {
     pub snapshot: Snapshot,
-    pub connections: Vec<Connection>,
+    pub connections: Vec<Activity>,
 }
 
 impl Feed {

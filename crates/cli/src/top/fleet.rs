@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::ops::AddAssign;
 
 use anyhow::Result;
+use pgtally_observe::Activity;
 use pgtally_sql::Fingerprint;
 use pgtally_stats::{Finding, Snapshot, Statement};
 
 use super::feed::Reading;
-use crate::api::Connection;
 
 pub struct Fleet {
     sources: Vec<Source>,
@@ -22,7 +22,7 @@ pub struct Overview {
     pub rates: Rates,
     pub statements: Vec<(Statement, Rates)>,
     pub evicted_calls: u64,
-    pub connections: Vec<Connection>,
+    pub connections: Vec<Activity>,
     pub findings: Vec<Finding>,
 }
 
@@ -148,7 +148,7 @@ struct Source {
     snapshot: Option<Snapshot>,
     /// What happened in the last interval, and its length in seconds.
     recent: Option<(Snapshot, f64)>,
-    connections: Vec<Connection>,
+    connections: Vec<Activity>,
     problem: Option<String>,
 }
 

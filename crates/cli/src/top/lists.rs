@@ -1,9 +1,9 @@
 //! The three lists of `top`: how each is filtered, sorted, tabulated and shown in detail.
 
+use pgtally_observe::{Activity, State};
 use pgtally_stats::{Finding, Statement};
 
 use super::fleet::{Overview, Rates, key};
-use crate::api::Connection;
 use crate::view::table::{Column, Need, Table, origins};
 use crate::view::units::{count, count_if_any, estimate, rate, time};
 use crate::view::{ALARM, CODE, Lines, PLAIN, STRONG, WARNING, detail, findings, paragraph};
@@ -139,13 +139,13 @@ fn load(rates: Rates) -> String {
     if rates.calls > 0.0 { format!("{:.3}", rates.load()) } else { String::new() }
 }
 
-impl Row for Connection {
+impl Row for Activity {
     const FIGURES: &[Figure<Self>] = &[
         // Idle connections come last, however long they have been idle.
         Figure(
             "For",
             Need::Essential,
-            |c| if c.state == "idle" { -c.state_ms } else { c.state_ms },
+            |c| if c.state == State::Idle { -c.state_ms } else { c.state_ms },
             |c| time(c.state_ms),
         ),
         Figure(
@@ -180,8 +180,8 @@ impl Row for Connection {
     }
 
     fn labels(&self) -> String {
-        let Connection { database, user, application, .. } = self;
-        [&self.identity(), database, user, application, &self.state, state(self)].join("\0")
+        let Activity { database, user, application, .. } = self;
+        [&self.identity(), database, user, application, self.state.name(), state(self)].join("\0")
     }
 
     fn identity(&self) -> String {
@@ -189,7 +189,7 @@ impl Row for Connection {
     }
 
     fn detail(&self, width: usize) -> Lines {
-        let Connection { client, user, database, upstream, application, .. } = self;
+        let Activity { client, user, database, upstream, application, .. } = self;
         let heading = format!("{client} · {user}@{database} on {upstream}");
         let mut lines = paragraph(&heading, STRONG, 0, width);
         lines.extend(paragraph(self.statement(), CODE, 0, width));
@@ -207,11 +207,11 @@ impl Row for Connection {
     }
 }
 
-fn state(connection: &Connection) -> &str {
-    match connection.state.as_str() {
-        "idle_in_transaction" => "idle in transaction",
-        "idle_in_transaction_aborted" => "aborted transaction",
-        state => state,
+fn state(connection: &Activity) -> &str {
+    match connection.state {
+        State::IdleInTransaction => "idle in transaction",
+        State::IdleInTransactionAborted => "aborted transaction",
+        state => state.name(),
     }
 }
 

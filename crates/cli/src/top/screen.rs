@@ -1,5 +1,6 @@
 //! Draws `top`. On a small terminal, the list is the last thing to go.
 
+use pgtally_observe::Activity;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
@@ -100,8 +101,11 @@ fn traffic(overview: &Overview) -> Line<'static> {
 fn connections(overview: &Overview) -> Line<'static> {
     const LONG_MS: f64 = 1e3;
     let mut spans = Vec::new();
-    for (state, name) in [("active", "active"), ("idle_in_transaction", "idle in transaction")] {
-        let found = overview.connections.iter().filter(|found| found.state.starts_with(state));
+    for (is_idle, name) in [(false, "active"), (true, "idle in transaction")] {
+        let found = overview.connections.iter().filter(|Activity { state, .. }| match is_idle {
+            true => state.is_idle_in_transaction(),
+            false => *state == pgtally_observe::State::Active,
+        });
         let oldest = found.clone().map(|connection| connection.state_ms).reduce(f64::max);
         let age = oldest.map(|age| format!(" (longest {})", time(age))).unwrap_or_default();
         let text = format!("{} {name}{age}", count(found.count() as u64));

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use pgtally_proxy::config::{Config, ProxyConfig};
+use pgtally_proxy::settings::{ProxySettings, Settings};
 use pgtally_testkit::Script;
 use tempfile::NamedTempFile;
 
 use crate::{config, project_file, start};
 
-fn load(text: &str) -> Config {
+fn load(text: &str) -> Settings {
     let file = NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
-    Config::load(file.path()).unwrap()
+    Settings::load(file.path()).unwrap()
 }
 
-fn defaults() -> Config {
-    Config::new(ProxyConfig::new("127.0.0.1:5432".parse().unwrap()))
+fn defaults() -> Settings {
+    Settings::new(ProxySettings::new("127.0.0.1:5432".parse().unwrap()))
 }
 
 /// The cells, without backticks, of a table's row that starts with a name.
@@ -44,7 +44,7 @@ fn the_configuration_page_has_every_key_with_its_default() {
             _ => file += &format!("{key} = {default}\n"),
         }
     }
-    let settings = defaults().settings().into_iter();
+    let settings = defaults().list().into_iter();
     assert_eq!(
         documented,
         settings.map(|s| (s.key, s.value.is_empty(), s.reloads)).collect::<Vec<_>>()
@@ -66,10 +66,10 @@ fn the_example_file_has_every_key_with_its_default() {
     assert_eq!(load(&example), defaults());
     assert_eq!(load(&uncommented(false)), defaults());
     let everything = uncommented(true).replace("\"prefer\"", "\"verify-full\"");
-    assert!(load(&everything).settings().iter().all(|setting| !setting.value.is_empty()));
+    assert!(load(&everything).list().iter().all(|setting| !setting.value.is_empty()));
     assert_eq!(
         uncommented(true).lines().filter(|line| line.contains(" = ")).count(),
-        defaults().settings().len()
+        defaults().list().len()
     );
 }
 

@@ -1,14 +1,12 @@
 //! From the first byte to an accepted password, by SCRAM. Any user and database name will do.
 
-use std::fmt;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use futures::SinkExt;
 use pgwire::api::auth::sasl::SASLAuthStartupHandler;
-use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramAuth, gen_salted_password};
+use pgwire::api::auth::sasl::scram::ScramAuth;
 use pgwire::api::auth::{
-    self, AuthSource, DefaultServerParameterProvider, LoginInfo, StartupHandler,
+    DefaultServerParameterProvider, StartupHandler,
 };
 use pgwire::api::{ClientInfo, PgWireConnectionState};
 use pgwire::error::{PgWireError, PgWireResult};
@@ -19,22 +17,10 @@ use pgwire::messages::{
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::MAX_SESSIONS;
 use super::socket::{Socket, close_with, fatal, receive};
+use crate::control::Password;
 
-/// Salted once, so that a login costs the proxy next to nothing.
-#[derive(Clone)]
-pub(crate) struct Password {
-    salt: [u8; 16],
-    salted: Vec<u8>,
-}
-
-impl Password {
-    pub fn new(password: &str) -> Password {
-        let salt: [u8; 16] = rand::random();
-        Password { salt, salted: gen_salted_password(password, &salt, SCRAM_ITERATIONS) }
-    }
-}
+pub(super) const MAX_SESSIONS: usize = 16;
 
 /// The socket of a client that knows the password, and its permit among the sessions.
 pub(super) async fn accept(
@@ -95,17 +81,4 @@ async fn authenticate(
 
 fn no_permit() -> PgWireError {
     fatal("53300", format!("the console is at its limit of {MAX_SESSIONS} sessions"))
-}
-
-#[async_trait]
-impl AuthSource for Password {
-    async fn get_password(&self, _: &LoginInfo) -> PgWireResult<auth::Password> {
-        Ok(auth::Password::new(Some(self.salt.to_vec()), self.salted.clone()))
-    }
-}
-
-impl fmt::Debug for Password {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Password")
-    }
 }

@@ -14,8 +14,8 @@ use tokio::time::timeout;
 use super::command::{self, Command, HELP};
 use super::socket::{Socket, close_with, fatal, receive};
 use super::tables;
-use crate::printable::printable;
-use crate::service::Control;
+use crate::escape::printable;
+use crate::control::Control;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
@@ -77,12 +77,9 @@ async fn run_query(socket: &mut Socket, text: &str, control: &Arc<Control>) -> P
                     .read(move |registry, now| tables::statements(&registry.snapshot(now), limit))
                     .await
             }
-            Command::ShowActivity => {
-                let connections = control.relay.activity().await;
-                control.read(move |_, _| tables::activity(&connections)).await
-            }
+            Command::ShowActivity => control.activity(|all| tables::activity(&all)).await,
             Command::ShowFindings => tables::findings(&control.findings().await),
-            Command::ShowConfig => tables::config(&control.active().config.settings()),
+            Command::ShowConfig => tables::config(&control.active().settings.list()),
             Command::ShowHelp => tables::help(),
             Command::Reset => {
                 control.reset().await;

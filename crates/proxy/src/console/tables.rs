@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use pgtally_observe::Activity;
 use pgtally_stats::{Finding, Snapshot, Statement, Totals};
 use pgwire::api::Type;
 use pgwire::api::results::{DataRowEncoder, FieldFormat, FieldInfo, QueryResponse};
 
 use super::command::HELP;
-use crate::config::Setting;
-use crate::printable::printable;
-use crate::relay::Activity;
+use crate::settings::Setting;
+use crate::escape::printable;
 
 /// The heaviest `limit` entries, and then `other` if anything was evicted.
 pub(super) fn statements(snapshot: &Snapshot, limit: usize) -> QueryResponse {
@@ -68,7 +68,7 @@ pub(super) fn activity(connections: &[Activity]) -> QueryResponse {
             ("database", Type::TEXT, |c| text(&c.database)),
             ("user", Type::TEXT, |c| text(&c.user)),
             ("application", Type::TEXT, |c| text(&c.application)),
-            ("state", Type::TEXT, |c| text(c.state)),
+            ("state", Type::TEXT, |c| text(c.state.name())),
             ("state_ms", Type::FLOAT8, |c| millis(c.state_ms)),
             ("transaction_ms", Type::FLOAT8, |c| millis(c.transaction_ms?)),
             ("fingerprint", Type::TEXT, |c| plain(c.fingerprint?)),

@@ -13,10 +13,10 @@ use pgtally_stats::{Statement, Totals};
 use serde::Serialize;
 use serde_json::json;
 
-use super::Refusal;
+use super::refusal::Refusal;
 use super::large_json::LargeJson;
 use super::parameters::{FILTERS, ORDER, Parameters, WINDOW};
-use crate::service::{Control, ReloadError};
+use crate::control::{Active, Control, ReloadError};
 
 pub(super) fn routes() -> Router<Arc<Control>> {
     Router::new()
@@ -94,26 +94,24 @@ async fn findings(State(control): Shared, uri: Uri) -> Answer {
 
 async fn activity(State(control): Shared, uri: Uri) -> Answer {
     Parameters::parse(&uri, &[])?;
-    let connections = control.relay.activity().await;
-    Ok(control.read(move |_, _| listing("connections", connections)).await)
+    Ok(control.activity(|connections| listing("connections", connections)).await)
 }
 
 async fn status(State(control): Shared, uri: Uri) -> Answer {
     Parameters::parse(&uri, &[])?;
-    let config = &control.active().config;
-    let bound = control.relay.listeners();
-    let proxies = config.proxies.iter().map(|proxy| {
+    let Active { settings, listeners: bound, .. } = &*control.active();
+    let proxies = settings.proxies.iter().map(|proxy| {
         let listen = bound.iter().find(|(name, _)| *name == proxy.name).map_or(&proxy.listen, |(_, at)| at);
         json!({ "name": proxy.name, "listen": listen.to_string(), "upstream": proxy.upstream.to_string() })
     });
     let status = json!({
         "version": env!("CARGO_PKG_VERSION"),
-        "io": control.relay.driver(),
+        "io": control.driver,
         "started_at": timestamp(control.started),
         "ready": control.is_ready(),
-        "sample_rate": config.stats.sample_rate,
-        "track": config.stats.track.to_string(),
-        "track_activity": config.stats.track_activity,
+        "sample_rate": settings.stats.sample_rate,
+        "track": settings.stats.track.to_string(),
+        "track_activity": settings.stats.track_activity,
         "proxies": proxies.collect::<Vec<_>>(),
     });
     Ok(Json(status).into_response())

@@ -11,8 +11,8 @@ use axum::response::{AppendHeaders, IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use subtle::ConstantTimeEq;
 
-use super::Refusal;
-use crate::service::Control;
+use super::refusal::Refusal;
+use crate::control::Control;
 
 /// Stands before every route but the health routes.
 pub(super) async fn guard(

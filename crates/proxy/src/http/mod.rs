@@ -6,46 +6,43 @@ mod guard;
 mod large_json;
 mod page;
 mod parameters;
+mod refusal;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router, middleware};
-use serde_json::json;
+use axum::{Router, middleware};
+use tokio::net::TcpStream;
 
-use crate::listener::{Bound, Listener};
+use self::connection::Unsent;
+use self::refusal::Refusal;
 use crate::metrics;
-use crate::service::Control;
+use crate::control::Control;
 
-pub(crate) fn serve(bound: Bound, control: Arc<Control>) -> Listener {
-    let router = router(control);
-    let unsent = Arc::default();
-    bound.serve(move |stream, peer| {
-        connection::serve(stream, peer, router.clone(), Arc::clone(&unsent))
-    })
+/// What the connections of one listener share.
+#[derive(Clone)]
+pub(crate) struct Server {
+    router: Router,
+    unsent: Arc<Unsent>,
 }
 
-/// A request that is not served, answered as `{"error": …}`.
-struct Refusal(StatusCode, String);
-
-impl Refusal {
-    fn new(status: StatusCode, cause: impl ToString) -> Refusal {
-        Refusal(status, cause.to_string())
+impl Server {
+    pub fn new(control: Arc<Control>) -> Server {
+        Server { router: router(control), unsent: Arc::default() }
     }
-}
 
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
+    pub async fn serve(self, stream: TcpStream, peer: SocketAddr) {
+        connection::serve(stream, peer, self.router, self.unsent).await;
     }
 }
 
 fn router(control: Arc<Control>) -> Router {
     Router::new()
-        // A scrape uses up the one showing at zero of each new series, so HEAD must not be one.
+        // A new series shows zero in its first scrape only, so HEAD must not count as a scrape.
         .route("/metrics", get(scrape).head(async || ()))
         .nest("/api/v1", api::routes())
         .merge(page::routes())

@@ -6,7 +6,8 @@ use axum::extract::Query;
 use axum::http::{StatusCode, Uri};
 use pgtally_stats::{Filter, MAX_HISTORY, Registry, Snapshot, Statement};
 
-use super::Refusal;
+use super::refusal::Refusal;
+use crate::sort::{self, FIGURES, Figure};
 
 #[derive(Default)]
 pub(super) struct Parameters {
@@ -20,28 +21,6 @@ pub(super) struct Parameters {
 pub(super) const FILTERS: &[&str] = &["upstream", "database", "user", "fingerprint", "search"];
 pub(super) const WINDOW: &[&str] = &["since"];
 pub(super) const ORDER: &[&str] = &["sort", "order", "limit"];
-
-type Figure = fn(&Statement) -> f64;
-
-const FIGURES: [(&str, Figure); 17] = [
-    ("total_ms", |s| s.total_ms),
-    ("calls", |s| s.calls as f64),
-    ("recorded", |s| s.recorded as f64),
-    ("shared_time_calls", |s| s.shared_time_calls as f64),
-    ("rows", |s| s.rows as f64),
-    ("errors", |s| s.errors as f64),
-    ("mean_ms", |s| s.mean_ms),
-    ("min_ms", |s| s.min_ms),
-    ("max_ms", |s| s.max_ms),
-    ("stddev_ms", |s| s.stddev_ms),
-    ("p50_ms", |s| s.p50_ms),
-    ("p95_ms", |s| s.p95_ms),
-    ("p99_ms", |s| s.p99_ms),
-    ("plan_ms", |s| s.plan_ms),
-    ("idle_in_transaction_ms", |s| s.idle_in_transaction_ms),
-    ("bytes_in", |s| s.bytes_in as f64),
-    ("bytes_out", |s| s.bytes_out as f64),
-];
 
 impl Parameters {
     /// Refuses a name outside `accepted`, since an ignored filter would pass for a true answer.
@@ -100,9 +79,8 @@ impl Parameters {
                 self.since = Some(window.ok_or("a duration such as 15m, of at most 1h")?);
             }
             "sort" => {
-                let found = FIGURES.iter().find(|(name, _)| *name == value);
                 let choices = || format!("one of {}", FIGURES.map(|(name, _)| name).join(", "));
-                self.sort = Some(found.ok_or_else(choices)?.1);
+                self.sort = Some(sort::figure(&value).ok_or_else(choices)?);
             }
             "order" if value == "asc" || value == "desc" => self.ascending = value == "asc",
             "order" => return Err("asc or desc".to_owned()),

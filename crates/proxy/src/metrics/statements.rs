@@ -4,7 +4,7 @@ use pgtally_stats::{CallerSeries, DURATION_BUCKETS, Series, StatementSeries};
 use prometheus::proto::MetricFamily;
 
 use super::family::{Labels, Observations, counter, gauge, histogram};
-use crate::printable::printable;
+use crate::escape::printable;
 
 pub(super) fn families(series: &Series) -> Vec<MetricFamily> {
     let each = |figure: fn(&StatementSeries) -> f64| {

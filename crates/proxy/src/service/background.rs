@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep_until};
 use tracing::{error, info};
 
 use super::error::{Fault, ServiceError};
-use super::{Control, blocking};
-use crate::save::Store;
+use super::save::Store;
+use crate::control::Control;
 
 pub(super) struct Background {
     control: Arc<Control>,
@@ -64,7 +64,7 @@ async fn save_at_intervals(
     let mut reloads = control.active.subscribe();
     let mut last_save = Instant::now();
     loop {
-        let due = last_save + reloads.borrow_and_update().config.stats.save_interval;
+        let due = last_save + reloads.borrow_and_update().settings.stats.save_interval;
         tokio::select! {
             _ = &mut stop => return store,
             _ = reloads.changed() => continue,
@@ -84,11 +84,21 @@ async fn save_at_intervals(
 
 /// The writing has a thread of its own, so that a slow disk holds up no reader.
 async fn save(control: &Control, mut store: Store) -> (Store, Result<(), Fault>) {
-    let Some(path) = control.active().config.stats.save.clone() else { return (store, Ok(())) };
-    let snapshot = control.read(|registry, now| registry.snapshot(now)).await;
+    let Some(path) = control.active().settings.stats.save.clone() else { return (store, Ok(())) };
+    let snapshot = control.snapshot().await;
     blocking(move || {
         let outcome = store.write(&path, &snapshot).map_err(|cause| Fault::Save { path, cause });
         (store, outcome)
     })
     .await
+}
+
+/// Runs `work` off the runtime's threads, to its end even if the caller goes away.
+pub(super) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and drops the caller next.
+        Err(Err(_cancelled)) => std::future::pending().await,
+    }
 }

@@ -1,7 +1,7 @@
 //! The life of the process, from its start to the end of the drain.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use humantime::format_duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -9,11 +9,13 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::error::{Fault, ServiceError};
-use super::{Control, Service, descriptors, systemd};
-use crate::config::Config;
+use super::lifecycle::Service;
+use super::parts::Parts;
+use super::{descriptors, systemd};
+use crate::settings::Settings;
 
 /// Runs the proxy until SIGTERM or SIGINT has drained it. SIGHUP reloads `file`.
-pub async fn serve(config: Config, file: Option<PathBuf>) -> Result<(), ServiceError> {
+pub async fn serve(settings: Settings, file: Option<PathBuf>) -> Result<(), ServiceError> {
     let mut hangups = listen_for(SignalKind::hangup())?;
     let mut terminations = listen_for(SignalKind::terminate())?;
     let mut interrupts = listen_for(SignalKind::interrupt())?;
@@ -25,14 +27,13 @@ pub async fn serve(config: Config, file: Option<PathBuf>) -> Result<(), ServiceE
     };
 
     descriptors::raise_limit();
-    descriptors::warn_if_short(&config);
-    let service = Service::start_with(config, file, systemd::inherited_sockets()?)?;
+    descriptors::warn_if_short(&settings);
+    let service = Service::start_with(settings, file, systemd::inherited_sockets()?)?;
     systemd::notify_ready();
 
-    let control = Arc::clone(&service.control);
     let reloads = async {
         while hangups.recv().await.is_some() {
-            let _already_logged = control.reload().await;
+            let _already_logged = service.parts.control.reload().await;
         }
     };
     tokio::select! {
@@ -40,7 +41,7 @@ pub async fn serve(config: Config, file: Option<PathBuf>) -> Result<(), ServiceE
         () = told_to_stop() => {}
     }
     tokio::select! {
-        () = drain(&control) => {}
+        () = drain(&service.parts) => {}
         () = told_to_stop() => warn!("a second signal ends the drain"),
     }
     service.stop().await?;
@@ -48,16 +49,16 @@ pub async fn serve(config: Config, file: Option<PathBuf>) -> Result<(), ServiceE
     Ok(())
 }
 
-async fn drain(control: &Control) {
-    control.begin_shutdown();
+async fn drain(Parts { control, relay, listeners, .. }: &Parts) {
+    control.ready.store(false, Ordering::Relaxed);
     // A reload that is under way would tell systemd "ready" after this has said "stopping".
-    drop(control.listeners.lock().await);
+    drop(listeners.lock().await);
     systemd::notify_stopping();
-    let config = &control.active().config;
-    let [delay, limit] = [config.drain_delay, config.drain_timeout].map(format_duration);
+    let settings = &control.active().settings;
+    let [delay, limit] = [settings.drain_delay, settings.drain_timeout].map(format_duration);
     info!(%delay, timeout = %limit, "draining");
-    sleep(config.drain_delay).await;
-    if timeout(config.drain_timeout, control.relay.drain()).await.is_err() {
+    sleep(settings.drain_delay).await;
+    if timeout(settings.drain_timeout, relay.drain()).await.is_err() {
         warn!("drain_timeout is over; closing the connections that are left");
     }
 }

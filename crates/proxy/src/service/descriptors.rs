@@ -3,7 +3,7 @@
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing::warn;
 
-use crate::config::Config;
+use crate::settings::Settings;
 
 /// For listeners, workers, files, and the connections of HTTP and the console.
 const RESERVE: u64 = 384;
@@ -16,12 +16,12 @@ pub(super) fn raise_limit() {
 }
 
 /// Each connection takes two: the client's socket and the server's.
-pub(super) fn needed(config: &Config) -> u64 {
-    RESERVE + config.proxies.iter().map(|proxy| 2 * proxy.max_connections as u64).sum::<u64>()
+pub(super) fn needed(settings: &Settings) -> u64 {
+    RESERVE + settings.proxies.iter().map(|proxy| 2 * proxy.max_connections as u64).sum::<u64>()
 }
 
-pub(super) fn warn_if_short(config: &Config) {
-    let needed = needed(config);
+pub(super) fn warn_if_short(settings: &Settings) {
+    let needed = needed(settings);
     if let Some(limit) = getrlimit(Resource::Nofile).current.filter(|&limit| limit < needed) {
         warn!(
             limit,

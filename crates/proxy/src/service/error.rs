@@ -4,8 +4,9 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use crate::config::{ConfigError, SecretError};
-use crate::relay::RelayError;
+use pgtally_relay::RelayError;
+
+use crate::settings::{ConfigError, SecretError};
 
 /// Its `Display` is the whole message, cause included.
 #[derive(Debug, thiserror::Error)]

@@ -1,0 +1,238 @@
+//! The connections of one thread, and what they share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pgtally_session::{Budgets, Context, Event, Settings};
+use pgtally_stats::{Client, Recorder, Registry};
+
+use crate::account::Account;
+use crate::activity::{Activity, State};
+use crate::identity::{Identity, Side, describe_client};
+use crate::reading::{Failure, Reading};
+use crate::summary::{Summary, Traffic};
+use crate::throttle::Throttle;
+
+/// Trouble with one connection stops that connection's statistics, and never reaches the caller.
+pub struct Observer {
+    context: Context,
+    recorder: Recorder,
+    registry: Arc<Registry>,
+    throttle: Throttle,
+    /// The traffic of the connections that have ended, by upstream.
+    ended: HashMap<Arc<str>, Traffic>,
+}
+
+/// It belongs to the observer that opened it, and ends with [`Observer::close`].
+pub struct Connection {
+    reading: Reading,
+    account: Account,
+}
+
+impl Observer {
+    /// The threads of a process share `budgets`. `seed` decides which calls are sampled.
+    pub fn new(settings: Settings, budgets: Budgets, registry: &Arc<Registry>, seed: u64) -> Self {
+        Observer {
+            context: Context::new(settings, budgets),
+            recorder: registry.recorder(seed),
+            registry: Arc::clone(registry),
+            throttle: Throttle::default(),
+            ended: HashMap::new(),
+        }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        self.context.settings()
+    }
+
+    /// Later calls count for each connection's database and user as `settings` folds them.
+    pub fn configure<'a>(
+        &mut self,
+        settings: Settings,
+        connections: impl IntoIterator<Item = &'a mut Connection>,
+    ) {
+        let folding_changed = settings.folding != self.settings().folding;
+        self.context.configure(settings);
+        for Connection { account, .. } in connections.into_iter().filter(|_| folding_changed) {
+            account.client = self.client(&account.identity);
+        }
+    }
+
+    /// A connection that is seen from just after AuthenticationOk.
+    pub fn open(&self, identity: Identity, now: u64) -> Connection {
+        self.connection(Reading::start(now, identity.replication), identity)
+    }
+
+    /// A connection whose bytes can only be counted.
+    pub fn open_encrypted(&self, identity: Identity, now: u64) -> Connection {
+        self.connection(Reading::encrypted(now), identity)
+    }
+
+    /// Takes the next plain bytes of one side. It returns the offsets in a client's bytes at which
+    /// to add a Flush, which are none unless [`Settings::adds_flushes`].
+    #[inline]
+    pub fn saw(&mut self, connection: &mut Connection, from: Side, bytes: &[u8], now: u64) -> &[usize] {
+        let Connection { reading, account } = connection;
+        account.traffic.bytes[from as usize] += bytes.len() as u64;
+        let mut sink = |event: Event<'_>| account.record(event, now, &mut self.recorder);
+        let read = reading.saw(from, bytes, now, &mut self.context, &mut sink);
+        read.unwrap_or_else(|cause| count_lost(account, &cause, &self.throttle, now))
+    }
+
+    /// A statement that was running counts as a failed call.
+    pub fn close(&mut self, Connection { reading, mut account }: Connection, now: u64) {
+        let mut sink = |event: Event<'_>| account.record(event, now, &mut self.recorder);
+        let closed = reading.close(now, &mut self.context, &mut sink);
+        closed.unwrap_or_else(|cause| count_lost(&mut account, &cause, &self.throttle, now));
+        self.recorder.disconnect(&mut account.client, now);
+        *self.ended.entry(account.identity.upstream).or_default() += account.traffic;
+    }
+
+    /// Empty unless activity is tracked.
+    pub fn activity<'a>(
+        &mut self,
+        connections: impl IntoIterator<Item = &'a mut Connection>,
+        now: u64,
+    ) -> Vec<Activity> {
+        let is_tracked = self.settings().track_activity;
+        connections.into_iter().filter(|_| is_tracked).map(|c| self.describe(c, now)).collect()
+    }
+
+    /// One for each upstream that has had a connection here.
+    pub fn summaries<'a>(
+        &self,
+        connections: impl IntoIterator<Item = &'a Connection>,
+        now: u64,
+    ) -> Vec<Summary> {
+        let age = |since: u64| Duration::from_nanos(now.saturating_sub(since));
+        let mut sums = HashMap::new();
+        for (name, &traffic) in &self.ended {
+            sums.insert(&**name, Summary { traffic, ..Summary::new(name) });
+        }
+        for Connection { reading, account } in connections {
+            let name = &*account.identity.upstream;
+            let sum = sums.entry(name).or_insert_with(|| Summary::new(name));
+            let (state, since) = reading.state();
+            sum.traffic += account.traffic;
+            *sum.connections.entry(state).or_default() += 1;
+            let Some(status) = reading.status() else { continue };
+            if state == State::Active && !status.streaming {
+                sum.oldest_statement = sum.oldest_statement.max(age(since));
+            }
+            if let Some(since) = status.transaction_since {
+                sum.oldest_transaction = sum.oldest_transaction.max(age(since));
+            }
+        }
+        sums.into_values().collect()
+    }
+
+    fn describe(&mut self, Connection { reading, account }: &mut Connection, now: u64) -> Activity {
+        let mut sink = |event: Event<'_>| account.record(event, now, &mut self.recorder);
+        let statement = reading.statement(now, &mut self.context, &mut sink);
+        let statement =
+            statement.unwrap_or_else(|cause| count_lost(account, &cause, &self.throttle, now));
+        let age_ms = |since: u64| now.saturating_sub(since) as f64 / 1e6;
+        let (identity, (state, since)) = (&account.identity, reading.state());
+        Activity {
+            upstream: identity.upstream.to_string(),
+            pid: identity.pid,
+            client: describe_client(identity.client),
+            upstream_local_port: identity.upstream_local_port,
+            database: identity.database.to_string(),
+            user: identity.user.to_string(),
+            application: identity.application.to_string(),
+            state,
+            fingerprint: statement.as_ref().map(|statement| statement.fingerprint),
+            query: statement.map(|statement| statement.text.to_string()),
+            state_ms: age_ms(since),
+            transaction_ms: reading.status().and_then(|s| s.transaction_since).map(age_ms),
+        }
+    }
+
+    fn connection(&self, reading: Reading, identity: Identity) -> Connection {
+        let (client, traffic) = (self.client(&identity), Traffic::default());
+        Connection { reading, account: Account { identity, traffic, client } }
+    }
+
+    fn client(&self, identity: &Identity) -> Client {
+        let fold = |name| self.settings().folding.fold_name(name);
+        let (database, user) = (fold(&identity.database), fold(&identity.user));
+        let mut client = self.registry.client(&identity.upstream, &database, &user);
+        client.set_application(&identity.application);
+        client
+    }
+}
+
+impl Connection {
+    /// The state, and when it began.
+    pub fn state(&self) -> (State, u64) {
+        self.reading.state()
+    }
+
+    /// Whether closing it now would interrupt no transaction and no message. False if unobserved.
+    pub fn is_between_transactions(&self) -> bool {
+        self.reading.is_between_transactions()
+    }
+}
+
+/// Returns an empty result in place of the one that the session could not give.
+#[cold]
+fn count_lost<T: Default>(account: &mut Account, cause: &Failure, log: &Throttle, now: u64) -> T {
+    account.traffic.unobserved_connections += 1;
+    if let Some(suppressed) = log.allow("unobserved", now) {
+        let (upstream, pid) = (&*account.identity.upstream, account.identity.pid);
+        tracing::warn!(upstream, pid, %cause, suppressed, "a connection goes on without statistics");
+    }
+    T::default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn observer() -> (Observer, Identity) {
+        let registry = Registry::new(Default::default(), 0);
+        let observer = Observer::new(Settings::default(), Budgets::default(), &registry, 1);
+        (observer, Identity::new("main".into(), "shop", "app"))
+    }
+
+    #[test]
+    fn a_panic_ends_only_that_connections_statistics() {
+        let (mut observer, identity) = observer();
+        let mut connections = [(); 2].map(|()| observer.open(identity.clone(), 0));
+
+        let Connection { reading, account } = &mut connections[0];
+        let planted = reading.guarded::<()>(0, &mut observer.context, &mut |_| {}, |_, _, _| panic!());
+        let () = count_lost(account, &planted.unwrap_err(), &observer.throttle, 0);
+        let observed = connections.each_mut().map(|connection| {
+            observer.saw(connection, Side::Client, b"Q\0\0\0\x0dSELECT 7\0", 1);
+            observer.saw(connection, Side::Server, b"C\0\0\0\x0dSELECT 1\0Z\0\0\0\x05I", 2);
+            connection.state().0 != State::Unobserved
+        });
+
+        assert_eq!(observed, [false, true]);
+        assert_eq!(observer.summaries(&connections, 3)[0].traffic.unobserved_connections, 1);
+        assert_eq!(observer.registry.snapshot(3).totals().calls, 1);
+    }
+
+    #[test]
+    fn reports_survive_json_and_add_up() {
+        let (mut observer, identity) = observer();
+        let mut connections =
+            [observer.open(identity.clone(), 0), observer.open_encrypted(identity, 0)];
+        for connection in &mut connections {
+            observer.saw(connection, Side::Client, b"Q\0\0\0\x0dSELECT 7\0", 1_000);
+        }
+        let report =
+            (observer.activity(&mut connections, 5_000), observer.summaries(&connections, 5_000));
+        let json = serde_json::to_string(&report).unwrap();
+        assert_eq!(serde_json::from_str::<(Vec<Activity>, Vec<Summary>)>(&json).unwrap(), report);
+        assert!(json.contains(r#""state":"encrypted""#), "{json}");
+        assert_eq!(serde_json::from_str::<State>(r#""novel""#).unwrap(), State::Unobserved);
+
+        let [twice] = &Summary::merged([report.1.clone(), report.1].concat())[..] else { panic!() };
+        assert_eq!([State::Active, State::Encrypted].map(|state| twice.connections[&state]), [2, 2]);
+        assert_eq!((twice.traffic.bytes, twice.oldest_statement.as_nanos()), ([56, 0], 4_000));
+    }
+}

@@ -1,0 +1,83 @@
+//! A service from its start to its stop.
+
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use pgtally_relay::check_certificates;
+use pgtally_stats::Snapshot;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tracing::info;
+
+use super::background::Background;
+use super::error::ServiceError;
+use super::listeners::Listeners;
+use super::parts::{Parts, activate};
+use super::save::Store;
+use crate::settings::{ListenAddress, Settings};
+
+/// A running proxy that leaves signals and systemd alone. [`serve`](super::serve) adds those.
+pub struct Service {
+    pub(super) parts: Arc<Parts>,
+    background: Background,
+    reloads: JoinHandle<()>,
+}
+
+/// Reads the certificates, the token and the password that `settings` name. It binds nothing.
+pub fn check(settings: &Settings) -> Result<(), ServiceError> {
+    activate(settings.clone())?;
+    Ok(settings.proxies.iter().try_for_each(check_certificates)?)
+}
+
+impl Service {
+    /// Listens on all addresses when it returns. `file` is what a reload reads.
+    pub async fn start(settings: Settings, file: Option<PathBuf>) -> Result<Service, ServiceError> {
+        Service::start_with(settings, file, Vec::new())
+    }
+
+    /// The name and the bound address of each proxy.
+    pub fn listeners(&self) -> Vec<(String, ListenAddress)> {
+        self.parts.relay.listeners()
+    }
+
+    pub async fn snapshot(&self) -> Snapshot {
+        self.parts.control.snapshot().await
+    }
+
+    /// Closes all connections at once, and saves if `save` is set.
+    pub async fn stop(self) -> Result<(), ServiceError> {
+        self.parts.control.ready.store(false, Ordering::Relaxed);
+        let Listeners { http, console, .. } = std::mem::take(&mut *self.parts.listeners.lock().await);
+        self.reloads.abort();
+        for listener in http.into_iter().chain(console) {
+            listener.close().await;
+        }
+        self.parts.relay.stop().await;
+        self.background.finish().await
+    }
+
+    /// Stops, and gives the statistics as they are after the last connection has ended.
+    pub async fn finish(self) -> Result<Snapshot, ServiceError> {
+        let control = Arc::clone(&self.parts.control);
+        self.stop().await?;
+        Ok(control.snapshot().await)
+    }
+
+    pub(super) fn start_with(
+        settings: Settings,
+        file: Option<PathBuf>,
+        inherited: Vec<OwnedFd>,
+    ) -> Result<Service, ServiceError> {
+        let active = activate(settings)?;
+        let mut store = Store::default();
+        let saved = active.settings.stats.save.as_deref().and_then(|path| store.load(path));
+        let (reloads, requests) = mpsc::channel(1);
+        let parts = Arc::new(Parts::start(active, saved, file, inherited, reloads)?);
+        let background = Background::start(&parts.control, store)?;
+        let reloads = tokio::spawn(Arc::clone(&parts).serve_reloads(requests));
+        info!(version = env!("CARGO_PKG_VERSION"), io = parts.control.driver, "ready");
+        Ok(Service { parts, background, reloads })
+    }
+}

@@ -1,0 +1,68 @@
+//! Sends a CancelRequest to the server that issued its key.
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::dial::{Dial, DialError};
+use crate::route::Route;
+
+/// The keys of all open connections.
+#[derive(Clone, Default)]
+pub(super) struct CancelKeys(Arc<Mutex<HashMap<Arc<[u8]>, Issuer>>>);
+
+/// A name may resolve to another server by now, and a reload may have changed the upstream.
+#[derive(Clone)]
+struct Issuer {
+    route: Arc<Route>,
+    dial: Dial,
+}
+
+/// Forgets its key on drop.
+pub(super) struct Registration {
+    keys: CancelKeys,
+    key: Arc<[u8]>,
+}
+
+impl CancelKeys {
+    pub(super) fn register(
+        &self,
+        key: &[u8],
+        route: &Arc<Route>,
+        resolved: Option<SocketAddr>,
+    ) -> Registration {
+        let key = Arc::from(key);
+        let dial = Dial { resolved, ..Dial::default() };
+        self.issuers().insert(Arc::clone(&key), Issuer { route: Arc::clone(route), dial });
+        Registration { keys: self.clone(), key }
+    }
+
+    /// Returns when the server has closed the connection, which is how it says that it has acted.
+    pub(super) async fn forward(
+        &self,
+        key: &[u8],
+        packet: &[u8],
+        listener: &Arc<Route>,
+    ) -> Result<(), DialError> {
+        let issuer = self.issuers().get(key).cloned();
+        let Issuer { route, dial } =
+            issuer.unwrap_or_else(|| Issuer { route: Arc::clone(listener), dial: Dial::default() });
+        route.upstream.cancel_requests.fetch_add(1, Relaxed);
+        let mut server = dial.connect(&route).await?.peer;
+        server.send(packet).await?;
+        // A server need not close TLS in good order, so an error is an end like any other.
+        let _ = server.fill(1).await;
+        Ok(())
+    }
+
+    fn issuers(&self) -> MutexGuard<'_, HashMap<Arc<[u8]>, Issuer>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.keys.issuers().remove(&self.key);
+    }
+}

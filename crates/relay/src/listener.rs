@@ -1,0 +1,223 @@
+//! Listening sockets and the one loop that accepts on them, for proxies, HTTP and the console.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io};
+
+use pgtally_observe::Throttle;
+use socket2::{Domain, SockAddr, Socket, Type};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use tokio::sync::{Notify, oneshot};
+use tokio::task::JoinHandle;
+
+use crate::address::ListenAddress;
+use crate::clock::Clock;
+
+/// The kernel lowers it to `net.core.somaxconn`.
+const BACKLOG: i32 = 65_535;
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
+/// How long a drain leaves new clients in the queue of an inherited socket, for the next process.
+/// After that, a cancel request in the queue matters more.
+const HAND_OVER: Duration = Duration::from_secs(5);
+
+/// A listening socket that accepts nothing yet.
+pub struct Bound {
+    /// With port 0 resolved.
+    pub address: ListenAddress,
+    acceptor: Acceptor,
+    file: Option<SocketFile>,
+    inherited: bool,
+}
+
+/// A listening socket that is served until this is closed or dropped.
+pub struct Listener {
+    pub address: ListenAddress,
+    task: JoinHandle<()>,
+    /// Only an inherited socket has one, since only that outlives this process.
+    hand_over: Option<Arc<Notify>>,
+    _file: Option<SocketFile>,
+}
+
+pub enum Arrival {
+    Tcp(TcpStream, SocketAddr),
+    Unix(UnixStream),
+}
+
+/// A connection counts as pending for as long as it holds this. It receives `()` when it must
+/// end to make room, and an error when the listener has closed.
+pub type Evicted = oneshot::Receiver<()>;
+
+enum Acceptor {
+    Tcp(TcpListener),
+    Unix(UnixListener),
+}
+
+/// Removes a Unix socket's file on drop.
+struct SocketFile(PathBuf);
+
+impl Bound {
+    pub fn bind(address: &ListenAddress) -> io::Result<Bound> {
+        match address {
+            ListenAddress::Tcp(address) => listen(&(*address).into()).and_then(Bound::new),
+            ListenAddress::Unix(path) => bind_unix(path),
+        }
+    }
+
+    pub fn inherit(socket: OwnedFd) -> io::Result<Bound> {
+        Ok(Bound { inherited: true, ..Bound::new(socket.into())? })
+    }
+
+    pub(super) fn is_at(&self, address: &ListenAddress) -> bool {
+        match (&self.address, address) {
+            // systemd binds a bare port on [::], for both families.
+            (ListenAddress::Tcp(own), ListenAddress::Tcp(wanted)) if own.ip().is_unspecified() => {
+                wanted.ip().is_unspecified() && own.port() == wanted.port()
+            }
+            (own, wanted) => own == wanted,
+        }
+    }
+
+    /// Each connection becomes a task. Past `max_pending` of them the oldest is evicted, so that
+    /// silent peers cannot lock out those who speak.
+    pub fn serve<F: Future<Output = ()> + Send + 'static>(
+        self,
+        max_pending: impl Fn() -> usize + Send + 'static,
+        handle: impl Fn(Arrival, Evicted) -> F + Send + 'static,
+    ) -> Listener {
+        let Bound { address, acceptor, file, inherited } = self;
+        let hand_over = Arc::new(Notify::new());
+        let (paused, name) = (Arc::clone(&hand_over), address.to_string());
+        let task = tokio::spawn(async move {
+            let (mut pending, throttle, clock) = (Pending::default(), Throttle::default(), Clock::start());
+            loop {
+                let accepted = tokio::select! {
+                    biased;
+                    () = paused.notified() => {
+                        tokio::time::sleep(HAND_OVER).await;
+                        continue;
+                    }
+                    accepted = acceptor.accept() => accepted,
+                };
+                match accepted {
+                    Ok(arrival) => drop(tokio::spawn(handle(arrival, pending.add(max_pending())))),
+                    Err(cause) => {
+                        if let Some(suppressed) = throttle.allow("accept", clock.now()) {
+                            tracing::warn!(address = name, %cause, suppressed, "cannot accept a connection; backing off");
+                        }
+                        pending.evict_oldest();
+                        tokio::time::sleep(ACCEPT_BACKOFF).await;
+                    }
+                }
+            }
+        });
+        Listener { address, task, hand_over: inherited.then_some(hand_over), _file: file }
+    }
+
+    fn new(socket: Socket) -> io::Result<Bound> {
+        socket.set_nonblocking(true)?;
+        let local = socket.local_addr()?;
+        let (address, acceptor) = if let Some(address) = local.as_socket() {
+            (ListenAddress::Tcp(address), Acceptor::Tcp(TcpListener::from_std(socket.into())?))
+        } else {
+            let path = local.as_pathname().ok_or(io::ErrorKind::AddrNotAvailable)?;
+            (
+                ListenAddress::Unix(path.into()),
+                Acceptor::Unix(UnixListener::from_std(socket.into())?),
+            )
+        };
+        Ok(Bound { address, acceptor, file: None, inherited: false })
+    }
+}
+
+impl Listener {
+    /// Returns once the address is free.
+    pub async fn close(mut self) {
+        self.task.abort();
+        let _cancelled = (&mut self.task).await;
+    }
+
+    /// Leaves new clients in an inherited socket's queue for a while, for the next process.
+    pub(super) fn hand_over(&self) {
+        self.hand_over.iter().for_each(|paused| paused.notify_one());
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Drop for SocketFile {
+    fn drop(&mut self) {
+        // If it stays, the next start removes it.
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+impl Acceptor {
+    /// It can be cancelled.
+    async fn accept(&self) -> io::Result<Arrival> {
+        match self {
+            Acceptor::Tcp(listener) => {
+                listener.accept().await.map(|(stream, address)| Arrival::Tcp(stream, address))
+            }
+            Acceptor::Unix(listener) => {
+                listener.accept().await.map(|(stream, _)| Arrival::Unix(stream))
+            }
+        }
+    }
+}
+
+fn listen(address: &SockAddr) -> io::Result<Socket> {
+    let socket = Socket::new(address.domain(), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)?;
+    Ok(socket)
+}
+
+fn bind_unix(path: &Path) -> io::Result<Bound> {
+    let address = SockAddr::unix(path)?;
+    if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket()) {
+        let probe = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?.connect(&address);
+        if probe.is_err_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused) {
+            fs::remove_file(path)?;
+        }
+    }
+    let socket = listen(&address)?;
+    let file = Some(SocketFile(path.into()));
+    // As with the server's own socket, the folder's permissions decide who may connect.
+    fs::set_permissions(path, fs::Permissions::from_mode(0o777))?;
+    Ok(Bound { file, ..Bound::new(socket)? })
+}
+
+/// The pending connections, oldest first.
+#[derive(Default)]
+struct Pending(VecDeque<oneshot::Sender<()>>);
+
+impl Pending {
+    fn add(&mut self, most: usize) -> Evicted {
+        while self.0.front().is_some_and(oneshot::Sender::is_closed) {
+            self.0.pop_front();
+        }
+        if self.0.len() >= most {
+            self.0.retain(|connection| !connection.is_closed());
+        }
+        if self.0.len() >= most {
+            self.evict_oldest();
+        }
+        let (evict, evicted) = oneshot::channel();
+        self.0.push_back(evict);
+        evicted
+    }
+
+    fn evict_oldest(&mut self) {
+        while self.0.pop_front().is_some_and(|connection| connection.send(()).is_err()) {}
+    }
+}

@@ -1,0 +1,41 @@
+//! What every connection needs before it reaches a worker.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use pgtally_observe::Throttle;
+
+use crate::cancel::CancelKeys;
+use crate::clock::Clock;
+use crate::refusal::Refusal;
+use crate::route::{Permit, Route};
+use crate::worker::Workers;
+
+pub(crate) struct Shared {
+    pub workers: Workers,
+    pub cancel_keys: CancelKeys,
+    pub draining: AtomicBool,
+    throttle: Throttle,
+    clock: Clock,
+}
+
+impl Shared {
+    pub fn new(workers: Workers, clock: Clock) -> Shared {
+        let (cancel_keys, draining, throttle) = Default::default();
+        Shared { workers, cancel_keys, draining, throttle, clock }
+    }
+
+    /// Lets a login go on to the server, if there is room for it.
+    pub fn admit(&self, route: &Route) -> Result<Permit, Refusal> {
+        // In this order, a drain either sees the permit and waits, or is seen here.
+        let permit = route.upstream.admit(route.config.max_connections);
+        if self.draining.load(SeqCst) {
+            return Err(Refusal::Draining);
+        }
+        permit.ok_or(Refusal::Full(route.config.max_connections))
+    }
+
+    /// If a line of this kind may be logged, how many were left out since the last one.
+    pub fn may_log(&self, kind: &'static str) -> Option<u64> {
+        self.throttle.allow(kind, self.clock.now())
+    }
+}

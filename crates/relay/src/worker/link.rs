@@ -1,0 +1,179 @@
+//! One connection's state. It knows no socket: a driver feeds it and asks what it wants.
+
+use bytes::BytesMut;
+use pgtally_observe::{Connection, Identity, Side};
+use pgtally_wire::frontend::{FLUSH_MESSAGE, TERMINATE_MESSAGE};
+
+use super::leg::{Deferred, Leg, Output};
+use super::state::WorkerState;
+use crate::refusal::admin_shutdown;
+
+const QUIET_NANOS: u64 = 100_000_000;
+
+pub(super) struct Link {
+    legs: [Leg; 2],
+    pub observed: Connection,
+    server_was_shut: bool,
+    /// The client's last bytes were a Terminate, so it will send nothing that could cause a reset.
+    client_sent_terminate: bool,
+}
+
+impl Link {
+    /// Leaves bytes unsent. Arrays hold the client, then the server.
+    pub(super) fn new(
+        [client, server]: [Option<Box<rustls::Connection>>; 2],
+        unread: [BytesMut; 2],
+        identity: Identity,
+        worker: &mut WorkerState,
+    ) -> Link {
+        let mut link = Link {
+            legs: [Leg::new(Side::Client, client), Leg::new(Side::Server, server)],
+            observed: worker.observer.open(identity, worker.clock.now()),
+            server_was_shut: false,
+            client_sent_terminate: false,
+        };
+        for side in [Side::Server, Side::Client] {
+            link.forward(side, &unread[side as usize], worker, &mut Deferred);
+            // TLS may have decrypted more than the login read.
+            link.received(side, &[], worker, &mut Deferred);
+        }
+        link
+    }
+
+    pub(super) fn leg(&mut self, side: Side) -> &mut Leg {
+        &mut self.legs[side as usize]
+    }
+
+    /// Back-pressure: a side is read only when all that it sent before has been written.
+    pub(super) fn wants_read(&self, side: Side) -> bool {
+        !self.legs[side as usize].ended
+            && !self.legs[side.other() as usize].has_unsent()
+            && !self.legs[Side::Server as usize].ended
+    }
+
+    #[inline]
+    pub(super) fn received(
+        &mut self,
+        from: Side,
+        bytes: &[u8],
+        worker: &mut WorkerState,
+        output: &mut impl Output,
+    ) {
+        if worker.draining && from == Side::Client && !bytes.is_empty() {
+            self.close_between_transactions(worker, output);
+        }
+        if self.leg(from).has_tls() {
+            let mut plain = worker.buffers.take();
+            let decrypted = self.leg(from).decrypt(bytes, &mut plain);
+            self.forward(from, &plain, worker, output);
+            worker.buffers.give(plain);
+            match decrypted {
+                Ok(false) => {}
+                Ok(true) => self.ended(from, worker, output),
+                Err(_) => self.read_failed(from, worker, output),
+            }
+        } else {
+            self.forward(from, bytes, worker, output);
+        }
+    }
+
+    /// `side` has closed its writing half.
+    pub(super) fn ended(&mut self, side: Side, worker: &mut WorkerState, output: &mut impl Output) {
+        if !std::mem::replace(&mut self.leg(side).ended, true) {
+            self.leg(side.other()).send_end(&mut worker.buffers, output);
+        }
+    }
+
+    pub(super) fn read_failed(
+        &mut self,
+        side: Side,
+        worker: &mut WorkerState,
+        output: &mut impl Output,
+    ) {
+        self.leg(side).broken = true;
+        self.ended(side, worker, output);
+    }
+
+    /// Reading goes on, since a server's final error may be waiting.
+    pub(super) fn write_failed(&mut self, side: Side) {
+        self.leg(side).broken = true;
+    }
+
+    /// Ends a connection that has been idle for a while. An error that arrives along with an answer
+    /// is a mere notice to libpq, which would then report a lost connection and no SQLSTATE.
+    pub(super) fn close_if_quiet(&mut self, now: u64, worker: &mut WorkerState) {
+        if now - self.observed.state().1 >= QUIET_NANOS {
+            self.close_between_transactions(worker, &mut Deferred);
+        }
+    }
+
+    fn close_between_transactions(&mut self, worker: &mut WorkerState, output: &mut impl Output) {
+        if !self.leg(Side::Server).ended && self.observed.is_between_transactions() {
+            self.leg(Side::Server).send(TERMINATE_MESSAGE, &mut worker.buffers, output);
+            self.leg(Side::Client).send(&admin_shutdown(), &mut worker.buffers, output);
+            self.ended(Side::Server, worker, output);
+        }
+    }
+
+    /// True once, when the client's half-close is due to be passed on.
+    pub(super) fn take_half_close(&mut self) -> bool {
+        let [client, server] = &self.legs;
+        let due = client.ended && !server.has_unsent() && !self.server_was_shut;
+        self.server_was_shut |= due;
+        due
+    }
+
+    /// Whether an end is under way, which waits only for unsent bytes.
+    pub(super) fn is_ending(&self) -> bool {
+        self.legs.iter().any(|leg| leg.ended)
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        let [client, server] = &self.legs;
+        client.broken || (server.ended && !client.has_unsent())
+    }
+
+    /// Whether the client may still send, so that closing at once could lose its last answer.
+    pub(super) fn client_may_send(&self) -> bool {
+        let client = &self.legs[Side::Client as usize];
+        !(client.ended || client.broken || self.client_sent_terminate)
+    }
+
+    #[inline]
+    fn forward(
+        &mut self,
+        from: Side,
+        plain: &[u8],
+        worker: &mut WorkerState,
+        output: &mut impl Output,
+    ) {
+        let [client, server] = &mut self.legs;
+        if plain.is_empty() || server.ended {
+            return;
+        }
+        let now = worker.clock.now();
+        if from == Side::Server {
+            // Counted first, so that a client that has its answer finds it counted.
+            worker.observer.saw(&mut self.observed, from, plain, now);
+            return client.send(plain, &mut worker.buffers, output);
+        }
+
+        self.client_sent_terminate = plain == TERMINATE_MESSAGE;
+        if !worker.observer.settings().adds_flushes() {
+            // Forwarded first, so that it is read while the server works.
+            server.send(plain, &mut worker.buffers, output);
+            worker.observer.saw(&mut self.observed, from, plain, now);
+            return;
+        }
+        let offsets = worker.observer.saw(&mut self.observed, from, plain, now);
+        let (mut flushed, mut start) = (worker.buffers.take(), 0);
+        for &offset in offsets {
+            flushed.extend_from_slice(&plain[start..offset]);
+            flushed.extend_from_slice(FLUSH_MESSAGE);
+            start = offset;
+        }
+        flushed.extend_from_slice(&plain[start..]);
+        server.send(&flushed, &mut worker.buffers, output);
+        worker.buffers.give(flushed);
+    }
+}
