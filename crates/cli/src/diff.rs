@@ -81,7 +81,11 @@ fn lines(diff: &Diff, before: &Snapshot, after: &Snapshot, width: usize) -> Line
 fn workload(snapshot: &Snapshot) -> String {
     let totals = snapshot.totals();
     let (calls, errors) = (counted(totals.calls, "call"), counted(totals.errors, "error"));
-    format!("{calls} · {} · {errors} · {}", time(totals.total_ms), units::period(snapshot))
+    format!(
+        "{calls} · {} · {errors} · {}",
+        time(totals.total_ms),
+        units::span(snapshot.started(), snapshot.taken())
+    )
 }
 
 fn change_lines(change: &Change, width: usize) -> Lines {

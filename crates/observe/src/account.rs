@@ -60,4 +60,3 @@ fn query(statement: &Statement) -> Query<'_> {
         is_select: statement.is_select(),
     }
 }
-

@@ -59,7 +59,8 @@ impl State {
 
 /// The connections that are idle in a transaction, under the names that their entries have.
 pub fn open_pauses(connections: Vec<Activity>, settings: &Settings) -> Vec<OpenPause> {
-    let idle = connections.into_iter().filter(|c| settings.track && c.state.is_idle_in_transaction());
+    let idle =
+        connections.into_iter().filter(|c| settings.track && c.state.is_idle_in_transaction());
     let pauses = idle.filter_map(|connection| {
         Some(OpenPause {
             database: settings.folding.fold_name(&connection.database).to_string(),

@@ -72,7 +72,13 @@ impl Observer {
     /// Takes the next plain bytes of one side. It returns the offsets in a client's bytes at which
     /// to add a Flush, which are none unless [`Settings::adds_flushes`].
     #[inline]
-    pub fn saw(&mut self, connection: &mut Connection, from: Side, bytes: &[u8], now: u64) -> &[usize] {
+    pub fn saw(
+        &mut self,
+        connection: &mut Connection,
+        from: Side,
+        bytes: &[u8],
+        now: u64,
+    ) -> &[usize] {
         let Connection { reading, account } = connection;
         account.traffic.bytes[from as usize] += bytes.len() as u64;
         let mut sink = |event: Event<'_>| account.record(event, now, &mut self.recorder);
@@ -203,7 +209,8 @@ mod tests {
         let mut connections = [(); 2].map(|()| observer.open(identity.clone(), 0));
 
         let Connection { reading, account } = &mut connections[0];
-        let planted = reading.guarded::<()>(0, &mut observer.context, &mut |_| {}, |_, _, _| panic!());
+        let planted =
+            reading.guarded::<()>(0, &mut observer.context, &mut |_| {}, |_, _, _| panic!());
         let () = count_lost(account, &planted.unwrap_err(), &observer.throttle, 0);
         let observed = connections.each_mut().map(|connection| {
             observer.saw(connection, Side::Client, b"Q\0\0\0\x0dSELECT 7\0", 1);
@@ -232,7 +239,10 @@ mod tests {
         assert_eq!(serde_json::from_str::<State>(r#""novel""#).unwrap(), State::Unobserved);
 
         let [twice] = &Summary::merged([report.1.clone(), report.1].concat())[..] else { panic!() };
-        assert_eq!([State::Active, State::Encrypted].map(|state| twice.connections[&state]), [2, 2]);
+        assert_eq!(
+            [State::Active, State::Encrypted].map(|state| twice.connections[&state]),
+            [2, 2]
+        );
         assert_eq!((twice.traffic.bytes, twice.oldest_statement.as_nanos()), ([56, 0], 4_000));
     }
 }

@@ -74,7 +74,12 @@ impl Reading {
             .map(Option::flatten)
     }
 
-    pub fn close(self, now: u64, context: &mut Context, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    pub fn close(
+        self,
+        now: u64,
+        context: &mut Context,
+        sink: &mut Sink<'_>,
+    ) -> Result<(), Failure> {
         let Some(session) = self.session else { return Ok(()) };
         catch_unwind(AssertUnwindSafe(|| session.close(now, context, sink)))
             .map_err(|_| recover(context))

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::error::RelayError;
+use crate::address::ListenAddress;
 use crate::dial::{self, Dial, DialError, Server};
+use crate::error::RelayError;
 use crate::route::{Route, Upstream};
-use crate::address::{ListenAddress};
-use crate::settings::{ProxySettings};
-use crate::words::{UpstreamTls};
+use crate::settings::ProxySettings;
+use crate::words::UpstreamTls;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnosis {

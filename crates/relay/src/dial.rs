@@ -10,10 +10,10 @@ use futures::stream::FuturesUnordered;
 use rustls::pki_types::{CertificateDer, ServerName};
 use tokio::net::{TcpStream, UnixStream};
 
+use crate::address::UpstreamAddress;
 use crate::route::Route;
 use crate::transport::{Peer, tune};
-use crate::address::{UpstreamAddress};
-use crate::words::{UpstreamTls};
+use crate::words::UpstreamTls;
 
 /// The head start of each address of a name over the next, as in RFC 8305.
 const NEXT_ADDRESS_AFTER: Duration = Duration::from_millis(250);

@@ -1,7 +1,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::address::{ListenAddress};
+use crate::address::ListenAddress;
 
 /// Why the relay cannot start with, or change to, a configuration.
 #[derive(Debug, thiserror::Error)]

@@ -93,7 +93,8 @@ impl Bound {
         let hand_over = Arc::new(Notify::new());
         let (paused, name) = (Arc::clone(&hand_over), address.to_string());
         let task = tokio::spawn(async move {
-            let (mut pending, throttle, clock) = (Pending::default(), Throttle::default(), Clock::start());
+            let (mut pending, throttle, clock) =
+                (Pending::default(), Throttle::default(), Clock::start());
             loop {
                 let accepted = tokio::select! {
                     biased;

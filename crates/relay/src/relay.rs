@@ -60,7 +60,7 @@ impl Relay {
     pub fn start(
         settings: &Settings,
         registry: &Arc<Registry>,
-budgets: Budgets,
+        budgets: Budgets,
         clock: Clock,
         inherited: Vec<OwnedFd>,
     ) -> Result<Relay, RelayError> {
@@ -72,7 +72,8 @@ budgets: Budgets,
         let prepared = Running::default().prepare(settings, inherited)?;
         let workers = Workers::start(settings, registry, budgets, clock)?;
         tracing::info!(driver = workers.driver(), workers = workers.count(), "relay started");
-        let relay = Relay { shared: Arc::new(Shared::new(workers, clock)), running: Mutex::default() };
+        let relay =
+            Relay { shared: Arc::new(Shared::new(workers, clock)), running: Mutex::default() };
         relay.commit(prepared);
         Ok(relay)
     }
@@ -148,7 +149,11 @@ impl Source for Relay {
 }
 
 impl Running {
-    fn prepare(&self, settings: &Settings, mut inherited: Vec<Bound>) -> Result<Prepared, RelayError> {
+    fn prepare(
+        &self,
+        settings: &Settings,
+        mut inherited: Vec<Bound>,
+    ) -> Result<Prepared, RelayError> {
         let mut proxies = Vec::new();
         for proxy in &settings.proxies {
             let upstream = self.upstreams.get(&proxy.name).cloned();
@@ -160,7 +165,7 @@ impl Running {
                 Socket::New(inherited.swap_remove(at))
             } else {
                 let failed = |cause| RelayError::Listen { address: proxy.listen.clone(), cause };
-Socket::New(Bound::bind(&proxy.listen).map_err(failed)?)
+                Socket::New(Bound::bind(&proxy.listen).map_err(failed)?)
             };
             proxies.push((route, socket));
         }

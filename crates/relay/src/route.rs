@@ -6,8 +6,8 @@ use pgtally_observe::Summary;
 use tokio_rustls::TlsConnector;
 
 use crate::error::RelayError;
+use crate::settings::ProxySettings;
 use crate::tls::{self, Credentials};
-use crate::settings::{ProxySettings};
 
 /// One proxy's settings with its certificates loaded. A login keeps the one that it began with.
 pub(super) struct Route {
@@ -18,7 +18,10 @@ pub(super) struct Route {
 }
 
 impl Route {
-    pub(super) fn new(config: &ProxySettings, upstream: Arc<Upstream>) -> Result<Route, RelayError> {
+    pub(super) fn new(
+        config: &ProxySettings,
+        upstream: Arc<Upstream>,
+    ) -> Result<Route, RelayError> {
         let files = config.tls_cert.as_deref().zip(config.tls_key.as_deref());
         Ok(Route {
             credentials: files

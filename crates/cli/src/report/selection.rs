@@ -71,7 +71,7 @@ impl Selection {
             totals,
             findings: snapshot.findings().to_vec(),
             entries: all.len(),
-            period: units::period(&snapshot),
+            period: units::span(snapshot.started(), snapshot.taken()),
             sort,
         }
     }
@@ -135,7 +135,7 @@ impl Selection {
         let timed = |title, sort: Sort, need| {
             let is_sampled = matches!(sort, Sort::P50 | Sort::P95 | Sort::P99);
             let figure = sort.figure();
-let cell = |s| estimate(time(figure(s)), is_sampled && s.estimated);
+            let cell = |s| estimate(time(figure(s)), is_sampled && s.estimated);
             Column::numbers(title, need, self.statements.iter().map(cell)).sorted(self.sort == sort)
         };
         let shares = sums.iter().map(|sum| share(sum.total_ms, self.totals.total_ms));

@@ -6,8 +6,8 @@ pub mod detail;
 pub mod findings;
 pub mod shorten;
 pub mod table;
-pub mod units;
 
+pub use pgtally_stats::units;
 use ratatui::backend::IntoCrossterm;
 use ratatui::style::Style;
 use ratatui::text::Line;

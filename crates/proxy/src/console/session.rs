@@ -14,8 +14,8 @@ use tokio::time::timeout;
 use super::command::{self, Command, HELP};
 use super::socket::{Socket, close_with, fatal, receive};
 use super::tables;
-use crate::escape::printable;
 use crate::control::Control;
+use crate::escape::printable;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);

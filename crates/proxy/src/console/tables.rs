@@ -8,8 +8,8 @@ use pgwire::api::Type;
 use pgwire::api::results::{DataRowEncoder, FieldFormat, FieldInfo, QueryResponse};
 
 use super::command::HELP;
-use crate::settings::Setting;
 use crate::escape::printable;
+use crate::settings::Setting;
 
 /// The heaviest `limit` entries, and then `other` if anything was evicted.
 pub(super) fn statements(snapshot: &Snapshot, limit: usize) -> QueryResponse {

@@ -17,9 +17,7 @@ impl JobThread {
     pub fn start(name: &str) -> io::Result<JobThread> {
         let (jobs, mut queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>(1);
         let work = move || std::iter::from_fn(|| queue.blocking_recv()).for_each(|job| job());
-        thread::Builder::new()
-            .name(name.to_owned())
-            .spawn(work)?;
+        thread::Builder::new().name(name.to_owned()).spawn(work)?;
         Ok(JobThread { jobs })
     }
 

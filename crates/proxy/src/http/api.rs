@@ -13,9 +13,9 @@ use pgtally_stats::{Statement, Totals};
 use serde::Serialize;
 use serde_json::json;
 
-use super::refusal::Refusal;
 use super::large_json::LargeJson;
 use super::parameters::{FILTERS, ORDER, Parameters, WINDOW};
+use super::refusal::Refusal;
 use crate::control::{Active, Control, ReloadError};
 
 pub(super) fn routes() -> Router<Arc<Control>> {

@@ -20,8 +20,8 @@ use tokio::net::TcpStream;
 
 use self::connection::Unsent;
 use self::refusal::Refusal;
-use crate::metrics;
 use crate::control::Control;
+use crate::metrics;
 
 /// What the connections of one listener share.
 #[derive(Clone)]

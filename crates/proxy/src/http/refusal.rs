@@ -17,4 +17,3 @@ impl IntoResponse for Refusal {
         (self.0, Json(json!({ "error": self.1 }))).into_response()
     }
 }
-

@@ -21,7 +21,9 @@ pub(super) fn families(summaries: &[Summary], proxies: &[ProxySettings]) -> Vec<
         gauge(
             "pgtally_connections",
             "Open client connections.",
-            by("state", |s| s.connections.iter().map(|(state, &count)| (state.name(), count)).collect()),
+            by("state", |s| {
+                s.connections.iter().map(|(state, &count)| (state.name(), count)).collect()
+            }),
         ),
         gauge(
             "pgtally_max_connections",
@@ -46,16 +48,22 @@ pub(super) fn families(summaries: &[Summary], proxies: &[ProxySettings]) -> Vec<
         counter(
             "pgtally_transactions_total",
             "Transactions that ended.",
-            by("outcome", |s| vec![("commit", s.traffic.commits), ("rollback", s.traffic.rollbacks)]),
+            by("outcome", |s| {
+                vec![("commit", s.traffic.commits), ("rollback", s.traffic.rollbacks)]
+            }),
         ),
         counter(
             "pgtally_bytes_total",
             "Bytes relayed.",
-            by("from", |s| {
-                vec![("client", s.traffic.bytes[0]), ("server", s.traffic.bytes[1])]
+            by("from", |s| vec![("client", s.traffic.bytes[0]), ("server", s.traffic.bytes[1])]),
+        ),
+        counter(
+            "pgtally_logins_total",
+            "Attempts to log in.",
+            by("outcome", |s| {
+                s.logins.iter().map(|(outcome, &count)| (&**outcome, count)).collect()
             }),
         ),
-        counter("pgtally_logins_total", "Attempts to log in.", by("outcome", |s| s.logins.iter().map(|(outcome, &count)| (&**outcome, count)).collect())),
         counter(
             "pgtally_cancel_requests_total",
             "Cancel requests passed on.",

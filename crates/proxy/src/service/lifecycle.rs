@@ -49,7 +49,8 @@ impl Service {
     /// Closes all connections at once, and saves if `save` is set.
     pub async fn stop(self) -> Result<(), ServiceError> {
         self.parts.control.ready.store(false, Ordering::Relaxed);
-        let Listeners { http, console, .. } = std::mem::take(&mut *self.parts.listeners.lock().await);
+        let Listeners { http, console, .. } =
+            std::mem::take(&mut *self.parts.listeners.lock().await);
         self.reloads.abort();
         for listener in http.into_iter().chain(console) {
             listener.close().await;

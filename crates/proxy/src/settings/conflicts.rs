@@ -60,10 +60,7 @@ pub(super) fn check(settings: &Settings) -> Result<(), Conflict> {
 
 impl Conflict {
     pub fn into_error(self) -> ConfigError {
-        ConfigError {
-            key: Some(full_key(self.section, self.key)),
-            ..ConfigError::new(self.cause)
-        }
+        ConfigError { key: Some(full_key(self.section, self.key)), ..ConfigError::new(self.cause) }
     }
 }
 
@@ -87,7 +84,8 @@ fn incomplete_tls(proxy: &ProxySettings) -> Option<(&'static str, &'static str)>
 
 fn distinct_listeners(settings: &Settings) -> Result<(), Conflict> {
     let http = settings.http.listen.map(|address| ("http", 0, ListenAddress::Tcp(address)));
-    let console = settings.console.listen.map(|address| ("console", 0, ListenAddress::Tcp(address)));
+    let console =
+        settings.console.listen.map(|address| ("console", 0, ListenAddress::Tcp(address)));
     let proxies = settings.proxies.iter().enumerate().map(|(i, p)| ("proxy", i, p.listen.clone()));
     // HTTP comes first: it listens even if the file does not say so, and then has no line to blame.
     let listeners: Vec<_> = http.into_iter().chain(console).chain(proxies).collect();
@@ -119,7 +117,8 @@ fn covers(listener: SocketAddr, ip: IpAddr) -> bool {
 
 /// Whether following upstreams from `start` through the other proxies comes back to it.
 fn loops(start: &ProxySettings, proxies: &[ProxySettings]) -> bool {
-    let next = |from: &&ProxySettings| proxies.iter().find(|to| reaches(&from.upstream, &to.listen));
+    let next =
+        |from: &&ProxySettings| proxies.iter().find(|to| reaches(&from.upstream, &to.listen));
     let chain = std::iter::successors(Some(start), next);
     chain.skip(1).take(proxies.len()).any(|proxy| std::ptr::eq(proxy, start))
 }

@@ -23,7 +23,11 @@ pub(super) struct Section<'a> {
 }
 
 impl<'a> Section<'a> {
-    pub fn top(source: &'a str, base: &'a Path, table: &'a DeTable<'a>) -> Result<Self, ConfigError> {
+    pub fn top(
+        source: &'a str,
+        base: &'a Path,
+        table: &'a DeTable<'a>,
+    ) -> Result<Self, ConfigError> {
         Section { source, base, name: "", table, offset: None }.without_unknown_keys()
     }
 
@@ -77,8 +81,7 @@ impl<'a> Section<'a> {
         let no_table = || found.expected(&format!("a table under {}", header(name)));
         let table = found.toml.as_table().map_or_else(no_table, Ok);
         let table = table.map_err(|cause| self.error(name, cause))?;
-        Section { name, table, offset: Some(value.span().start), ..*self }
-            .without_unknown_keys()
+        Section { name, table, offset: Some(value.span().start), ..*self }.without_unknown_keys()
     }
 
     fn without_unknown_keys(self) -> Result<Self, ConfigError> {

@@ -35,104 +35,103 @@ pub(super) struct Value<'a> {
 }
 
 impl<'a> Value<'a> {
-pub fn boolean(self) -> Result<bool, InvalidValue> {
-    self.toml.as_bool().map_or_else(|| self.expected("true or false without quotes"), Ok)
-}
-
-pub fn text(self) -> Result<&'a str, InvalidValue> {
-    self.toml.as_str().map_or_else(|| self.expected("a string in quotes"), Ok)
-}
-
-pub fn word<T: FromStr<Err = InvalidValue>>(self) -> Result<T, InvalidValue> {
-    self.text()?.parse()
-}
-
-/// An address, where a bare port needs no quotes.
-pub fn address(self) -> Result<&'a str, InvalidValue> {
-    self.toml.as_integer().map_or_else(|| self.text(), |port| Ok(port.as_str()))
-}
-
-pub fn path(self) -> Result<Option<PathBuf>, InvalidValue> {
-    match self.text()? {
-        "" => invalid("the path is empty; leave the key out instead"),
-        path => Ok(Some(self.base.join(path))),
+    pub fn boolean(self) -> Result<bool, InvalidValue> {
+        self.toml.as_bool().map_or_else(|| self.expected("true or false without quotes"), Ok)
     }
-}
 
-pub fn count(
-    self,
-    range: RangeInclusive<usize>,
-) -> Result<usize, InvalidValue> {
-    let integer =
-        self.toml.as_integer().map_or_else(|| self.expected("a whole number without quotes"), Ok)?;
-    match usize::from_str_radix(integer.as_str(), integer.radix()) {
-        Ok(count) if range.contains(&count) => Ok(count),
-        _ => out_of_range(integer, range.start(), range.end()),
+    pub fn text(self) -> Result<&'a str, InvalidValue> {
+        self.toml.as_str().map_or_else(|| self.expected("a string in quotes"), Ok)
     }
-}
 
-pub fn share(self) -> Result<f64, InvalidValue> {
-    let digits = match self.toml {
-        DeValue::Float(float) => float.as_str(),
-        DeValue::Integer(integer) => integer.as_str(),
-        _ => return self.expected("a number from 0 to 1 without quotes"),
-    };
-    match digits.parse() {
-        Ok(share) if (0.0..=1.0).contains(&share) => Ok(share),
-        _ => out_of_range(digits, 0, 1),
+    pub fn word<T: FromStr<Err = InvalidValue>>(self) -> Result<T, InvalidValue> {
+        self.text()?.parse()
     }
-}
 
-pub fn duration(
-    self,
-    range: RangeInclusive<Duration>,
-) -> Result<Duration, InvalidValue> {
-    const EXAMPLE: &str = "a duration with its unit, such as \"250ms\", \"30s\" or \"5m\"";
-    let typed = match self.toml {
-        DeValue::Integer(zero) if zero.as_str() == "0" => "0",
-        DeValue::String(text) => text.trim(),
-        _ => return self.expected(EXAMPLE),
-    };
-    // Lower case also keeps "5M" from meaning five months.
-    match humantime::parse_duration(&typed.to_lowercase()) {
-        Ok(duration) if range.contains(&duration) => Ok(duration),
-        Ok(_) => {
-            out_of_range(typed, format_duration(*range.start()), format_duration(*range.end()))
+    /// An address, where a bare port needs no quotes.
+    pub fn address(self) -> Result<&'a str, InvalidValue> {
+        self.toml.as_integer().map_or_else(|| self.text(), |port| Ok(port.as_str()))
+    }
+
+    pub fn path(self) -> Result<Option<PathBuf>, InvalidValue> {
+        match self.text()? {
+            "" => invalid("the path is empty; leave the key out instead"),
+            path => Ok(Some(self.base.join(path))),
         }
-        Err(_) => invalid(format!("{typed:?} is not {EXAMPLE}")),
     }
-}
 
-pub fn size(
-    self,
-    range: RangeInclusive<usize>,
-) -> Result<ByteSize, InvalidValue> {
-    const EXAMPLE: &str = "a size such as \"64KiB\" or \"4MB\", or a number of bytes";
-    let typed = match self.toml {
-        DeValue::Integer(_) => return self.count(range).map(|bytes| ByteSize(bytes as u64)),
-        DeValue::String(text) => text.trim(),
-        _ => return self.expected(EXAMPLE),
-    };
-    match typed.parse().map(|size: ByteSize| usize::try_from(size.0)) {
-        Ok(Ok(size)) if range.contains(&size) => Ok(ByteSize(size as u64)),
-        Ok(_) => {
-            out_of_range(typed, ByteSize(*range.start() as u64), ByteSize(*range.end() as u64))
+    pub fn count(self, range: RangeInclusive<usize>) -> Result<usize, InvalidValue> {
+        let integer = self
+            .toml
+            .as_integer()
+            .map_or_else(|| self.expected("a whole number without quotes"), Ok)?;
+        match usize::from_str_radix(integer.as_str(), integer.radix()) {
+            Ok(count) if range.contains(&count) => Ok(count),
+            _ => out_of_range(integer, range.start(), range.end()),
         }
-        Err(_) => invalid(format!("{typed:?} is not {EXAMPLE}")),
     }
-}
 
-pub fn list<T>(
-    self,
-    max_items: usize,
-    read: impl Fn(&str) -> Result<T, InvalidValue>,
-) -> Result<Vec<T>, InvalidValue> {
-    let items = self.toml.as_array().map_or_else(|| self.expected("a list such as [\"a\", \"b\"]"), Ok)?;
-    if items.len() > max_items {
-        return invalid(format!("the list has {} items; the limit is {max_items}", items.len()));
+    pub fn share(self) -> Result<f64, InvalidValue> {
+        let digits = match self.toml {
+            DeValue::Float(float) => float.as_str(),
+            DeValue::Integer(integer) => integer.as_str(),
+            _ => return self.expected("a number from 0 to 1 without quotes"),
+        };
+        match digits.parse() {
+            Ok(share) if (0.0..=1.0).contains(&share) => Ok(share),
+            _ => out_of_range(digits, 0, 1),
+        }
     }
-    items.iter().map(|item| read(Value { toml: item.get_ref(), ..self }.text()?)).collect()
-}
+
+    pub fn duration(self, range: RangeInclusive<Duration>) -> Result<Duration, InvalidValue> {
+        const EXAMPLE: &str = "a duration with its unit, such as \"250ms\", \"30s\" or \"5m\"";
+        let typed = match self.toml {
+            DeValue::Integer(zero) if zero.as_str() == "0" => "0",
+            DeValue::String(text) => text.trim(),
+            _ => return self.expected(EXAMPLE),
+        };
+        // Lower case also keeps "5M" from meaning five months.
+        match humantime::parse_duration(&typed.to_lowercase()) {
+            Ok(duration) if range.contains(&duration) => Ok(duration),
+            Ok(_) => {
+                out_of_range(typed, format_duration(*range.start()), format_duration(*range.end()))
+            }
+            Err(_) => invalid(format!("{typed:?} is not {EXAMPLE}")),
+        }
+    }
+
+    pub fn size(self, range: RangeInclusive<usize>) -> Result<ByteSize, InvalidValue> {
+        const EXAMPLE: &str = "a size such as \"64KiB\" or \"4MB\", or a number of bytes";
+        let typed = match self.toml {
+            DeValue::Integer(_) => return self.count(range).map(|bytes| ByteSize(bytes as u64)),
+            DeValue::String(text) => text.trim(),
+            _ => return self.expected(EXAMPLE),
+        };
+        match typed.parse().map(|size: ByteSize| usize::try_from(size.0)) {
+            Ok(Ok(size)) if range.contains(&size) => Ok(ByteSize(size as u64)),
+            Ok(_) => {
+                out_of_range(typed, ByteSize(*range.start() as u64), ByteSize(*range.end() as u64))
+            }
+            Err(_) => invalid(format!("{typed:?} is not {EXAMPLE}")),
+        }
+    }
+
+    pub fn list<T>(
+        self,
+        max_items: usize,
+        read: impl Fn(&str) -> Result<T, InvalidValue>,
+    ) -> Result<Vec<T>, InvalidValue> {
+        let items = self
+            .toml
+            .as_array()
+            .map_or_else(|| self.expected("a list such as [\"a\", \"b\"]"), Ok)?;
+        if items.len() > max_items {
+            return invalid(format!(
+                "the list has {} items; the limit is {max_items}",
+                items.len()
+            ));
+        }
+        items.iter().map(|item| read(Value { toml: item.get_ref(), ..self }.text()?)).collect()
+    }
 
     pub fn expected<T>(self, what: &str) -> Result<T, InvalidValue> {
         let kind = self.toml.type_str();

@@ -9,9 +9,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Client;
 use crate::listener::Arrival;
-use crate::shared::Shared;
 use crate::refusal::Refusal;
 use crate::route::Route;
+use crate::shared::Shared;
 use crate::tls::{ALPN, Credentials};
 use crate::transport::{Peer, tune};
 

@@ -14,14 +14,14 @@ use pgtally_wire::backend::{self, ErrorFields};
 use tokio::time::{Instant, timeout_at};
 
 use self::greeting::{Greeting, Startup};
-use crate::shared::Shared;
 use crate::dial::{Dial, Server};
+use crate::listener::{Arrival, Evicted};
 use crate::refusal::Refusal;
 use crate::route::{Outcome, Permit, Route};
+use crate::shared::Shared;
 use crate::transport::{Frame, Peer};
+use crate::words::UpstreamTls;
 use crate::worker::Established;
-use crate::listener::{Arrival, Evicted};
-use crate::words::{UpstreamTls};
 
 /// Of the settings and notices that follow AuthenticationOk.
 const MAX_STARTUP_ANSWER_BYTES: usize = 1 << 20;

@@ -17,10 +17,10 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 pub(super) use self::verify::end_point_hash;
 use self::verify::{Trust, Verifier};
+use crate::address::UpstreamAddress;
 use crate::error::RelayError;
-use crate::settings::{ProxySettings};
-use crate::address::{UpstreamAddress};
-use crate::words::{UpstreamTls};
+use crate::settings::ProxySettings;
+use crate::words::UpstreamTls;
 
 /// Registered with IANA. Direct TLS requires it.
 pub(super) const ALPN: &[u8] = b"postgresql";

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
 use super::buffers::READ_BYTES;
-use super::leg::{Output};
+use super::leg::Output;
 use super::table::{Connection, Table};
 
 const WAKER: Token = Token(usize::MAX);

@@ -112,7 +112,11 @@ impl Workers {
 
     /// Blocks for the answers of the workers that still run.
     fn gather<T>(&self, question: fn(oneshot::Sender<Vec<T>>) -> Command) -> Vec<T> {
-        self.ask(question).into_iter().flat_map(oneshot::Receiver::blocking_recv).flatten().collect()
+        self.ask(question)
+            .into_iter()
+            .flat_map(oneshot::Receiver::blocking_recv)
+            .flatten()
+            .collect()
     }
 
     fn ask<T>(&self, question: fn(oneshot::Sender<T>) -> Command) -> Vec<oneshot::Receiver<T>> {

@@ -53,7 +53,12 @@ impl<State: Default> Table<State> {
     pub(super) fn new(inbox: Inbox, setup: WorkerSetup) -> Self {
         let WorkerSetup { settings, budgets, registry, runtime, clock } = setup;
         let observer = Observer::new(settings, budgets, &registry, rand::random());
-        Table { connections: Slab::new(), worker: WorkerState::new(observer, clock), inbox, runtime }
+        Table {
+            connections: Slab::new(),
+            worker: WorkerState::new(observer, clock),
+            inbox,
+            runtime,
+        }
     }
 
     /// Carries out the waiting commands. `touched` gets the connections that are new, or that now
@@ -92,7 +97,8 @@ impl<State: Default> Table<State> {
     }
 
     pub(super) fn remove(&mut self, key: usize) {
-        let Connection { sockets: [client, _server], link, _permit, .. } = *self.connections.remove(key);
+        let Connection { sockets: [client, _server], link, _permit, .. } =
+            *self.connections.remove(key);
         self.inbox.connections.fetch_sub(1, Relaxed);
         let lingers = link.client_may_send();
         self.worker.observer.close(link.observed, self.worker.clock.now());
@@ -102,7 +108,8 @@ impl<State: Default> Table<State> {
     }
 
     fn adopt(&mut self, established: Established) -> usize {
-        let Established { sockets: [client, server], unread, identity, permit, cancel_key } = established;
+        let Established { sockets: [client, server], unread, identity, permit, cancel_key } =
+            established;
         self.connections.insert(Box::new(Connection {
             link: Link::new([client.tls, server.tls], unread, identity, &mut self.worker),
             sockets: [client.socket, server.socket],

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 
 use super::buffers::READ_BYTES;
-use super::leg::{Deferred};
+use super::leg::Deferred;
 use super::ring::{BUFFER_BYTES, Ring, Sent};
 use super::table::{Connection, Table};
 
