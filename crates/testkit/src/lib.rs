@@ -11,6 +11,8 @@
 //! assert_eq!(proxy.statement("SELECT $1")["calls"], 1);
 //! ```
 
+pub mod network;
+pub mod packets;
 pub mod tools;
 
 mod backend;

@@ -1,0 +1,93 @@
+//! What a tap has seen, and why that may give no statistics.
+
+use std::ops::AddAssign;
+
+use crate::{Packet, Server, Side};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counts {
+    /// From clients, and from the server.
+    pub packets: [u64; 2],
+    /// Places where a connection lacks bytes.
+    pub gaps: u64,
+    /// Packets that the snap length cut, and the most that was kept of one.
+    pub cut_packets: u64,
+    pub snap_length: usize,
+    /// Packets of other ports, hosts and protocols.
+    pub other_packets: u64,
+    /// Another port to which a PostgreSQL start-up packet went.
+    pub other_port: Option<u16>,
+}
+
+/// A fault in what was captured, with its remedy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Diagnosis {
+    #[error(
+        "no packet to or from {0} was seen: check the port and the interface, and that clients \
+         use TCP, not a Unix socket"
+    )]
+    Nothing(Server),
+    #[error(
+        "no packet to or from {server} was seen, but PostgreSQL logins went to port {port}: \
+         use --port {port}"
+    )]
+    WrongPort { server: Server, port: u16 },
+    #[error(
+        "only one direction was captured, the packets {} {server}, and a call needs both: filter \
+         by `port`, without `src` or `dst`, on an interface that carries both, such as `any`",
+        if *seen == Side::Client { "to" } else { "from" }
+    )]
+    OneDirection { server: Server, seen: Side },
+    #[error(
+        "the snap length of {snap_length} bytes cut {packets} packets short, and their calls are \
+         missing: capture whole packets, as `tcpdump -s 0` does"
+    )]
+    SnapLength { packets: u64, snap_length: usize },
+    #[error(
+        "every connection is encrypted with TLS or GSS, which a tap cannot read: use the proxy, \
+         or tap a hop that is plain, such as the one behind a pooler or before a cloud SQL proxy"
+    )]
+    OnlyEncrypted,
+    #[error("the traffic on {0} is not PostgreSQL's: check the port")]
+    NotPostgres(Server),
+}
+
+impl Counts {
+    pub fn total_packets(&self) -> u64 {
+        self.packets.iter().sum()
+    }
+
+    /// What the packets alone show to be wrong.
+    pub fn diagnose(&self, server: Server) -> Option<Diagnosis> {
+        let (packets, snap_length) = (self.cut_packets, self.snap_length);
+        Some(match (self.packets, self.other_port) {
+            ([0, 0], Some(port)) if port != server.port => Diagnosis::WrongPort { server, port },
+            ([0, 0], _) if packets == 0 => Diagnosis::Nothing(server),
+            ([(1..), 0], _) => Diagnosis::OneDirection { server, seen: Side::Client },
+            ([0, (1..)], _) => Diagnosis::OneDirection { server, seen: Side::Server },
+            _ if packets > 0 => Diagnosis::SnapLength { packets, snap_length },
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn count_cut(&mut self, packet: &Packet<'_>) {
+        if packet.wire_length > packet.bytes.len() {
+            self.cut_packets += 1;
+            self.snap_length = self.snap_length.max(packet.bytes.len());
+        }
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, more: Counts) {
+        self.packets[0] += more.packets[0];
+        self.packets[1] += more.packets[1];
+        self.gaps += more.gaps;
+        self.cut_packets += more.cut_packets;
+        self.snap_length = self.snap_length.max(more.snap_length);
+        self.other_packets += more.other_packets;
+        self.other_port = self.other_port.or(more.other_port);
+    }
+}

@@ -1,0 +1,6 @@
+mod files;
+mod handshake;
+mod live;
+mod properties;
+mod record;
+mod tcp;
