@@ -27,4 +27,26 @@ pub struct Call<'a> {
     pub bytes_in: u64,
     pub bytes_out: u64,
     pub error: Option<[u8; 5]>,
+    /// From a `traceparent` in its comments.
+    pub trace_id: Option<u128>,
+}
+
+impl<'a> Call<'a> {
+    /// One that took and moved nothing.
+    #[inline]
+    pub fn new(query: Query<'a>, tags: &'a Tags, finished: u64) -> Self {
+        Self {
+            query,
+            tags,
+            finished,
+            nanos: 0,
+            plan_nanos: 0,
+            shared_time: false,
+            rows: 0,
+            bytes_in: 0,
+            bytes_out: 0,
+            error: None,
+            trace_id: None,
+        }
+    }
 }

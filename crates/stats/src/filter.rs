@@ -14,12 +14,16 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub(crate) fn matches(&self, scope: &Scope, fingerprint: Fingerprint, text: &str) -> bool {
+    pub fn matches(&self, scope: &Scope, fingerprint: Fingerprint, text: &str) -> bool {
         let allows = |wanted: &Option<String>, name| wanted.as_deref().is_none_or(|w| w == name);
         self.fingerprint.is_none_or(|wanted| wanted == fingerprint)
             && allows(&self.upstream, &*scope.upstream)
             && allows(&self.database, &*scope.database)
             && allows(&self.user, &*scope.user)
-            && self.search.as_ref().is_none_or(|s| text.to_lowercase().contains(&s.to_lowercase()))
+            && self.matches_text(text)
+    }
+
+    pub(crate) fn matches_text(&self, text: &str) -> bool {
+        self.search.as_ref().is_none_or(|s| text.to_lowercase().contains(&s.to_lowercase()))
     }
 }

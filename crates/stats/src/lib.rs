@@ -35,11 +35,11 @@
 
 mod aggregate;
 mod call;
+mod delta;
 mod diff;
 mod evidence;
 mod filter;
 mod findings;
-mod history;
 mod hot;
 mod lock;
 mod registry;
@@ -49,6 +49,7 @@ mod series;
 mod settings;
 mod snapshot;
 mod table;
+mod timeline;
 #[doc(hidden)]
 pub mod units;
 
@@ -56,7 +57,6 @@ pub use aggregate::buckets::DURATION_BUCKETS;
 pub use call::Query;
 pub use diff::{Change, ChangeKind, Diff, Figures, diff};
 pub use findings::{FindingKind, OpenPause};
-pub use history::MAX_HISTORY;
 pub use hot::{Client, Recorder};
 pub use registry::Registry;
 pub use released::{Call, Filter, Finding, History, Point, Settings, with_open_pauses};
@@ -65,13 +65,20 @@ pub use settings::MAX_ENTRIES;
 pub use snapshot::{
     Bucket, Caller, Estimate, SNAPSHOT_VERSION, Snapshot, SnapshotError, Statement, Totals,
 };
+pub use timeline::MAX_HISTORY;
 
 /// For pgtally's own crates, like every hidden method: any release may change these.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::aggregate::{
+        Aggregate, Callers, Counters, Errors, Histogram, Label, ONE_CALL, Sample, SampledCall,
+        Samples, Share, Sqlstate,
+    };
     pub use crate::call::Call;
+    pub use crate::delta::{Carried, Delta, PERIOD, Pending, Subscriber};
     pub use crate::filter::Filter;
-    pub use crate::findings::{Finding, with_open_pauses};
-    pub use crate::history::{History, Point};
+    pub use crate::findings::{Finding, merge as merge_findings, with_open_pauses};
+    pub use crate::scope::{Id, Scope};
     pub use crate::settings::Settings;
+    pub use crate::snapshot::{EVICTED, Listing, Order};
 }

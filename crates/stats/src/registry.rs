@@ -1,24 +1,29 @@
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::Duration;
 use std::{fmt, mem};
 
 use crate::aggregate::Aggregate;
+use crate::delta::{Delta, Subscriber};
 use crate::filter::Filter;
 use crate::findings::{self, Finding};
-use crate::history::Timeline;
 use crate::hot::{Cache, Client, Recorder, Shared, WorkerCache};
 use crate::lock::lock;
 use crate::released;
-use crate::scope::Scope;
+use crate::scope::{Id, Scope};
 use crate::series::{Exporter, Series};
 use crate::settings::Settings;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Latency, Listing, Order, Snapshot, Top, Totals};
+use crate::timeline::Timeline;
 use crate::units::{HOUR, MINUTE, decay, nanos};
 
 /// An entry's recent cost halves in this time.
 const RECENT_COST_HALF_LIFE: u64 = 10 * MINUTE;
 /// It also shrinks with each eviction, so that new entries can displace old ones however fast they come.
 const EVICTION_DECAY: f64 = 0.9;
+
+const THINNED: &str =
+    "The last hour did not fit its memory, so the lightest statements are counted as other.";
 
 /// All statistics of a process.
 ///
@@ -28,6 +33,9 @@ pub struct Registry {
     shared: Arc<Shared>,
     caches: Mutex<Vec<Arc<WorkerCache>>>,
     state: Mutex<State>,
+    /// Readers share it while they go through the entries without `state`. Eviction and a reset
+    /// need it alone, since they would make a reader count calls twice or not at all.
+    removal: RwLock<()>,
 }
 
 /// What only readers and maintenance touch.
@@ -43,6 +51,7 @@ struct State {
     other: Aggregate,
     exporter: Exporter,
     timeline: Timeline,
+    subscribers: Vec<Arc<dyn Subscriber>>,
     restored_findings: Vec<Finding>,
     restored_findings_expire: u64,
 }
@@ -53,6 +62,7 @@ impl Registry {
         let registry = Arc::new(Self {
             shared: Arc::default(),
             caches: Mutex::default(),
+            removal: RwLock::default(),
             state: Mutex::new(State {
                 started: now,
                 now,
@@ -113,27 +123,44 @@ impl Registry {
     /// A snapshot of only the entries that match.
     pub fn select(&self, filter: &released::Filter, now: u64) -> Snapshot {
         let filter = &filter.clone().into();
-        let mut snapshot = self.entries(filter, now);
+        let mut snapshot = self.list(filter, Order::default(), now).snapshot;
         snapshot.set_findings(self.find());
         snapshot.retain_findings(filter);
         snapshot
     }
 
-    /// [`Self::select`] without findings, which take a second pass over all entries.
+    /// The first entries that match, without findings. It copies only those, and keeps no scrape
+    /// waiting while it looks at the others.
     #[doc(hidden)]
-    pub fn entries(&self, filter: &Filter, now: u64) -> Snapshot {
+    pub fn list(&self, filter: &Filter, order: Order, now: u64) -> Listing {
         let state = self.gather(now);
-        let mut snapshot = Snapshot::new(state.started, now, state.other.clone());
-        // Searching text is slow, so it waits until no lock is held.
-        let by_key = Filter { search: None, ..filter.clone() };
-        self.shared.table.for_each(|id, entry| {
-            if by_key.matches(&entry.scope, id.fingerprint, "") {
-                snapshot.insert(id, entry, entry.total.clone());
+        let _shared = self.removal.read().unwrap_or_else(PoisonError::into_inner);
+        let (started, other) = (state.started, state.other.clone());
+        drop(state);
+
+        let table = &self.shared.table;
+        let found = filter.search.is_some().then(|| self.search(filter));
+        let (mut totals, mut top, mut matched) = (other.clone(), Top::new(order), 0);
+        let mut snapshot = Snapshot::new(started, now, other);
+        table.for_each(|id, entry| {
+            totals.merge_totals(&entry.total);
+            let by_key = || filter.matches(&entry.scope, id.fingerprint, "");
+            if found.as_ref().map_or_else(by_key, |found| found.contains(&id)) {
+                matched += 1;
+                match order.limit {
+                    usize::MAX => {
+                        snapshot.add_entry(&entry.scope, entry.query(id), entry.total.clone())
+                    }
+                    _ => top.offer(id, &entry.total),
+                }
             }
         });
-        drop(state);
-        snapshot.retain_entries(filter);
-        snapshot
+        for id in top.ids() {
+            table.read(id, |entry| {
+                snapshot.add_entry(&entry.scope, entry.query(id), entry.total.clone())
+            });
+        }
+        Listing { snapshot, totals: Totals::new(&totals), matched }
     }
 
     /// What happened in about the last `window`. [`Snapshot::started`] tells how far back it goes.
@@ -143,9 +170,14 @@ impl Registry {
         let recent = state.timeline.since(cutoff);
         let mut snapshot = Snapshot::new(recent.started, now, recent.other);
         for (id, sums) in recent.entries {
-            self.shared.table.read(id, |entry| snapshot.insert(id, entry, sums));
+            self.shared
+                .table
+                .read(id, |entry| snapshot.add_entry(&entry.scope, entry.query(id), sums));
         }
         drop(state);
+        if recent.is_thinned {
+            snapshot.add_partial_cause(THINNED);
+        }
         snapshot.set_findings(self.find());
         snapshot.drop_stray_findings();
         snapshot
@@ -154,25 +186,52 @@ impl Registry {
     /// The last hour of the entries that match, added up. The default filter gives all traffic.
     pub fn history(&self, filter: &released::Filter, now: u64) -> released::History {
         let (filter, state) = (Filter::from(filter.clone()), self.gather(now));
-        let ids = (filter != Filter::default()).then(|| {
-            let mut entries = Vec::new();
-            self.shared.table.for_each(|id, e| entries.push((id, e.scope.clone(), e.text.clone())));
-            entries.retain(|(id, scope, text)| filter.matches(scope, id.fingerprint, text));
-            entries.into_iter().map(|(id, ..)| id).collect::<Vec<_>>()
-        });
-        state.timeline.history(ids.as_deref(), state.now).into()
+        let ids = (filter != Filter::default()).then(|| Vec::from_iter(self.search(&filter)));
+        released::History::new(state.timeline.history(ids.as_deref(), state.now))
     }
 
     /// What deserves a developer's attention, the most costly first.
     pub fn findings(&self, now: u64) -> Vec<released::Finding> {
+        released::convert(self.all_findings(now))
+    }
+
+    #[doc(hidden)]
+    pub fn all_findings(&self, now: u64) -> Vec<Finding> {
         self.maintain(now);
-        released::convert(self.find())
+        self.find()
+    }
+
+    /// The text of an entry and the time that its fastest tenth of calls stayed under, then its
+    /// median, as of the last read.
+    #[doc(hidden)]
+    pub fn usual(&self, id: Id) -> Option<(Arc<str>, [u64; 2])> {
+        let usual = self.shared.table.read(id, |entry| {
+            let latency = Latency::new(&entry.total);
+            let times = [0.1, 0.5].map(|share| latency.quantile(share));
+            (entry.total.counters.calls > 0).then(|| (Arc::clone(&entry.text), times))
+        });
+        usual.flatten()
+    }
+
+    /// Tells `subscriber` of all that is counted from now on. [`Self::since`] then keeps only the
+    /// totals that findings need, since the subscriber keeps the history.
+    #[doc(hidden)]
+    pub fn subscribe(&self, subscriber: Arc<dyn Subscriber>) {
+        lock(&self.state).subscribers.push(subscriber);
+    }
+
+    /// Counts what the subscriber of another registry was told, in entries, series and history.
+    #[doc(hidden)]
+    pub fn absorb(&self, deltas: Vec<Delta>) {
+        deltas.into_iter().for_each(|delta| self.shared.table.absorb(delta));
     }
 
     /// Forgets entries, history and findings. Series go on as they were.
     pub fn reset(&self, now: u64) {
         let mut state = self.gather(now);
+        let _alone = self.removal.write();
         self.shared.table.clear();
+        state.subscribers.iter().for_each(|subscriber| subscriber.reset(now));
         state.started = now;
         state.other = Aggregate::default();
         state.timeline = Timeline::new(now);
@@ -219,15 +278,35 @@ impl Registry {
         state.now = seen.fold(state.now.max(now), u64::max);
 
         state.exporter.count(&deltas, state.now);
-        for delta in deltas {
+        state.subscribers.iter().for_each(|subscriber| subscriber.count(&deltas));
+        for mut delta in deltas {
             if delta.text.is_none() {
                 state.other.merge_totals(&delta.pending.sums);
+            }
+            if !state.subscribers.is_empty() {
+                let whole = mem::take(&mut delta.pending.sums);
+                delta.pending.sums.merge_totals(&whole);
             }
             state.timeline.count(delta);
         }
         state.timeline.advance(state.now);
         self.evict(state);
         guard
+    }
+
+    /// Searching text is slow, so it is done outside the table's locks, which workers may need.
+    fn search(&self, filter: &Filter) -> HashSet<Id> {
+        let (mut entries, by_key) = (Vec::new(), Filter { search: None, ..filter.clone() });
+        self.shared.table.for_each(|id, entry| {
+            if by_key.matches(&entry.scope, id.fingerprint, "") {
+                entries.push((id, Arc::clone(&entry.text)));
+            }
+        });
+        entries
+            .into_iter()
+            .filter(|(_, text)| filter.matches_text(text))
+            .map(|(id, _)| id)
+            .collect()
     }
 
     fn drain(&self, spare: &mut Cache) {
@@ -245,7 +324,9 @@ impl Registry {
     }
 
     fn evict(&self, state: &mut State) {
-        let evicted = self.shared.table.evict();
+        // While a reader goes through the entries, the table grows into its slack.
+        let evicted =
+            self.removal.try_write().map_or(Vec::new(), |_alone| self.shared.table.evict());
         state.evictions += evicted.len() as u64;
         state.has_just_evicted = !evicted.is_empty();
         for (id, entry) in evicted {

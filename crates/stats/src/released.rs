@@ -2,16 +2,18 @@
 //!
 //! Programs build and match these field by field, so they can never change. Each is converted at
 //! the public method that takes or returns it, and the rest of the crate uses its namesake in
-//! [`internal`](crate::internal).
+//! [`internal`](crate::internal). The points that grow belong to the history crate.
 
 use std::time::Duration;
 
 use pgtally_sql::{Fingerprint, Tags};
 use serde::{Deserialize, Serialize};
 
+use crate::aggregate::Aggregate;
 use crate::call::{self, Query};
 use crate::findings::{self, FindingKind, OpenPause};
-use crate::{filter, history, settings};
+use crate::units::{millis, rfc3339, seconds};
+use crate::{filter, settings};
 
 /// One completed execution of a statement.
 #[derive(Clone, Copy, Debug)]
@@ -109,7 +111,7 @@ pub(crate) struct Findings {
 
 /// `findings`, with the pauses that are long enough already.
 pub fn with_open_pauses(findings: Vec<Finding>, pauses: Vec<OpenPause>) -> Vec<Finding> {
-    convert(findings::with_open_pauses(convert(findings), pauses))
+    convert(findings::with_open_pauses(convert(findings), pauses, 0))
 }
 
 pub(crate) fn convert<A, B: From<A>>(items: Vec<A>) -> Vec<B> {
@@ -134,15 +136,24 @@ impl Findings {
     }
 }
 
-impl Default for Settings {
-    fn default() -> Self {
-        settings::Settings::default().into()
+impl History {
+    /// From each period's start, length and totals.
+    pub(crate) fn new(periods: Vec<(u64, u64, Aggregate)>) -> Self {
+        let points = periods.into_iter().map(|(start, length, sums)| Point {
+            time: rfc3339(start),
+            seconds: seconds(length),
+            calls: sums.counters.calls,
+            errors: sums.errors.total(),
+            rows: sums.counters.rows,
+            total_ms: millis(sums.counters.nanos),
+        });
+        Self { points: points.collect() }
     }
 }
 
-impl From<history::History> for History {
-    fn from(history: history::History) -> Self {
-        Self { points: convert(history.points) }
+impl Default for Settings {
+    fn default() -> Self {
+        settings::Settings::default().into()
     }
 }
 
@@ -172,6 +183,7 @@ impl<'a> From<Call<'a>> for call::Call<'a> {
             bytes_in,
             bytes_out,
             error,
+            trace_id: None,
         }
     }
 }
@@ -205,13 +217,6 @@ impl From<settings::Settings> for Settings {
     }
 }
 
-impl From<history::Point> for Point {
-    fn from(from: history::Point) -> Self {
-        let history::Point { time, seconds, calls, errors, rows, total_ms, .. } = from;
-        Self { time, seconds, calls, errors, rows, total_ms }
-    }
-}
-
 impl From<Finding> for findings::Finding {
     fn from(from: Finding) -> Self {
         let Finding {
@@ -239,6 +244,8 @@ impl From<Finding> for findings::Finding {
             cost_ms,
             parent_fingerprint,
             parent_query,
+            first_seen: None,
+            last_seen: None,
         }
     }
 }

@@ -4,14 +4,17 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use pgtally_sql::Fingerprint;
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// The server's names have 63 bytes, and decoding one can triple that.
 const MAX_NAME_BYTES: usize = 192;
 
 /// Where a statement ran, and as whom.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Scope {
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "[String; 3]", into = "[String; 3]")]
+#[non_exhaustive]
+pub struct Scope {
     pub upstream: Box<str>,
     pub database: Box<str>,
     pub user: Box<str>,
@@ -20,8 +23,9 @@ pub(crate) struct Scope {
 }
 
 /// An entry's key, small enough to copy and compare on every call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Id {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Id {
     pub scope: u64,
     pub fingerprint: Fingerprint,
 }
@@ -47,6 +51,18 @@ impl Scope {
     /// A key that all databases and users of the upstream share.
     pub fn upstream_id(&self, fingerprint: Fingerprint) -> Id {
         Id { scope: self.upstream_hash, fingerprint }
+    }
+}
+
+impl From<[String; 3]> for Scope {
+    fn from([upstream, database, user]: [String; 3]) -> Self {
+        Arc::unwrap_or_clone(Self::new(&upstream, &database, &user))
+    }
+}
+
+impl From<Scope> for [String; 3] {
+    fn from(scope: Scope) -> Self {
+        [scope.upstream, scope.database, scope.user].map(String::from)
     }
 }
 

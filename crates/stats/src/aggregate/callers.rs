@@ -15,8 +15,10 @@ const MAX_CALLERS: usize = 32;
 const ACTIVE: u64 = MINUTE;
 
 /// An application and the tags that it sent.
-#[derive(Debug, PartialEq)]
-pub(crate) struct Label {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredLabel", into = "StoredLabel")]
+#[non_exhaustive]
+pub struct Label {
     pub application: Box<str>,
     pub tags: Tags,
     pub hash: u64,
@@ -25,7 +27,8 @@ pub(crate) struct Label {
 /// One caller's estimated part of an entry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredShare", into = "StoredShare")]
-pub(crate) struct Share {
+#[non_exhaustive]
+pub struct Share {
     /// The label's, kept here so that a search follows no pointer.
     hash: u64,
     pub label: Arc<Label>,
@@ -36,7 +39,8 @@ pub(crate) struct Share {
 
 /// The callers that matter most, and the sum of the rest.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Callers {
+#[non_exhaustive]
+pub struct Callers {
     pub listed: Vec<Share>,
     pub other_weight: u64,
     pub other_nanos: u64,
@@ -44,9 +48,21 @@ pub(crate) struct Callers {
 
 impl Label {
     pub fn new(application: &str, tags: Tags) -> Arc<Self> {
+        Arc::new(Self::of(application, tags))
+    }
+
+    pub fn tag_map(&self) -> BTreeMap<String, String> {
+        self.tags.iter().map(|(key, value)| (key.into(), value.into())).collect()
+    }
+
+    pub fn text_bytes(&self) -> usize {
+        self.application.len() + self.tags.as_str().len()
+    }
+
+    fn of(application: &str, tags: Tags) -> Self {
         let application: Box<str> = bounded_name(application).into();
         let hash = Self::mix(xxh3_64_with_seed(application.as_bytes(), 0), &tags);
-        Arc::new(Self { application, tags, hash })
+        Self { application, tags, hash }
     }
 
     #[inline]
@@ -77,11 +93,20 @@ impl Callers {
         if let Some(share) = self.find(hash) {
             return share.add(weight, nanos, now);
         }
-        let label = match tags.is_empty() {
-            true => Arc::clone(application),
-            false => Label::new(&application.application, tags.clone()),
-        };
-        self.push(Share { hash, label, weight, nanos, last_seen: now });
+        self.push(Share::new(self.label_for(application, tags), weight, nanos, now));
+    }
+
+    /// The label of `application` with `tags`, which is made only if it is not listed.
+    pub(crate) fn label_for(&self, application: &Arc<Label>, tags: &Tags) -> Arc<Label> {
+        if tags.is_empty() {
+            return Arc::clone(application);
+        }
+        let listed = self.label(Label::mix(application.hash, tags)).cloned();
+        listed.unwrap_or_else(|| Label::new(&application.application, tags.clone()))
+    }
+
+    pub(crate) fn label(&self, hash: u64) -> Option<&Arc<Label>> {
+        self.listed.iter().find(|share| share.hash == hash).map(|share| &share.label)
     }
 
     pub fn merge(&mut self, other: &Callers) {
@@ -132,8 +157,7 @@ impl Callers {
 
     /// The bytes of text that only these callers hold.
     pub fn text_bytes(&self) -> usize {
-        let bytes = |label: &Label| label.application.len() + label.tags.as_str().len();
-        self.listed.iter().map(|share| bytes(&share.label)).sum()
+        self.listed.iter().map(|share| share.label.text_bytes()).sum()
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -167,6 +191,10 @@ impl Callers {
 }
 
 impl Share {
+    pub fn new(label: Arc<Label>, weight: u64, nanos: u64, last_seen: u64) -> Self {
+        Self { hash: label.hash, label, weight, nanos, last_seen }
+    }
+
     #[inline]
     fn add(&mut self, weight: u64, nanos: u64, seen: u64) {
         add(&mut self.weight, weight);
@@ -187,14 +215,31 @@ struct StoredShare {
 
 impl From<StoredShare> for Share {
     fn from(StoredShare { application, tags, weight, nanos, last_seen }: StoredShare) -> Self {
-        let label = Label::new(&application, tags.into_iter().collect());
-        Self { hash: label.hash, label, weight, nanos, last_seen }
+        Self::new(Label::new(&application, tags.into_iter().collect()), weight, nanos, last_seen)
     }
 }
 
 impl From<Share> for StoredShare {
     fn from(Share { label, weight, nanos, last_seen, .. }: Share) -> Self {
-        let tags = label.tags.iter().map(|(key, value)| (key.into(), value.into())).collect();
+        let tags = label.tag_map();
         Self { application: label.application.to_string(), tags, weight, nanos, last_seen }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredLabel {
+    application: String,
+    tags: BTreeMap<String, String>,
+}
+
+impl From<StoredLabel> for Label {
+    fn from(StoredLabel { application, tags }: StoredLabel) -> Self {
+        Self::of(&application, tags.into_iter().collect())
+    }
+}
+
+impl From<Label> for StoredLabel {
+    fn from(label: Label) -> Self {
+        Self { tags: label.tag_map(), application: label.application.into() }
     }
 }

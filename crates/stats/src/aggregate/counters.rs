@@ -8,7 +8,8 @@ pub(crate) const LONG_IDLE: u64 = 50 * MILLISECOND;
 
 /// The figures that are exact at any sample rate.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Counters {
+#[non_exhaustive]
+pub struct Counters {
     pub calls: u64,
     pub recorded: u64,
     /// The variance that sampling gives the estimated number of calls: the sum of w(w - 1) over

@@ -8,13 +8,14 @@ use super::{add, take_away};
 const MAX_SQLSTATES: usize = 32;
 
 /// Five digits or capital letters, or `other`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Sqlstate([u8; 5]);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub struct Sqlstate([u8; 5]);
 
 /// Counts by SQLSTATE, in the order of their first appearance.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(from = "BTreeMap<String, u64>", into = "BTreeMap<String, u64>")]
-pub(crate) struct Errors(Vec<(Sqlstate, u64)>);
+pub struct Errors(Vec<(Sqlstate, u64)>);
 
 impl Sqlstate {
     const OTHER: Self = Self(*b"other");
@@ -26,6 +27,18 @@ impl Sqlstate {
 
     pub fn as_str(&self) -> &str {
         str::from_utf8(&self.0).unwrap_or_default()
+    }
+}
+
+impl From<String> for Sqlstate {
+    fn from(code: String) -> Self {
+        Self::new(code.as_bytes())
+    }
+}
+
+impl From<Sqlstate> for String {
+    fn from(code: Sqlstate) -> Self {
+        code.as_str().to_owned()
     }
 }
 

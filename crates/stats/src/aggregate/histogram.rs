@@ -17,7 +17,7 @@ const LONGEST: u64 = (1 << (FIRST_OCTAVE_BITS + OCTAVES as u32 - 1)) - 1;
 /// The weight of each bucket that has any, in order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Vec<(u16, u64)>", into = "Vec<(u16, u64)>")]
-pub(crate) struct Histogram(Vec<Cell>);
+pub struct Histogram(Vec<Cell>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(C, packed(2))]
@@ -84,12 +84,32 @@ impl Histogram {
         }
     }
 
+    /// One pass over both, since a span of history merges many thousands of these.
     pub fn merge(&mut self, other: &Histogram) {
         if self.0.is_empty() {
-            self.0.clone_from(&other.0);
-        } else {
-            other.iter().for_each(|(bucket, weight)| self.add(bucket, weight));
+            return self.0.clone_from(&other.0);
         }
+        let mut index = 0;
+        for (bucket, weight) in other.iter() {
+            while self.0.get(index).is_some_and(|cell| cell.bucket < bucket) {
+                index += 1;
+            }
+            match self.0.get_mut(index).filter(|cell| cell.bucket == bucket) {
+                Some(cell) => cell.weight = cell.weight.saturating_add(weight),
+                None => self.add(bucket, weight),
+            }
+        }
+    }
+
+    /// Adds a bucket that is past all the others. False if it is not, or does not exist.
+    #[inline]
+    pub fn push(&mut self, bucket: u16, weight: u64) -> bool {
+        let is_next = usize::from(bucket) < OCTAVES * PER_OCTAVE
+            && self.0.last().is_none_or(|last| last.bucket < bucket);
+        if is_next && weight > 0 {
+            self.0.push(Cell { bucket, weight });
+        }
+        is_next
     }
 
     pub fn subtract(&mut self, part: &Histogram) {

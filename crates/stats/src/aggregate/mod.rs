@@ -7,23 +7,29 @@ mod callers;
 mod counters;
 mod errors;
 pub(crate) mod histogram;
+mod samples;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use callers::{Callers, Label};
-pub(crate) use counters::{Counters, LONG_IDLE, stored_time};
-pub(crate) use errors::{Errors, Sqlstate};
-pub(crate) use histogram::Histogram;
+pub use callers::{Callers, Label, Share};
+pub use counters::Counters;
+pub(crate) use counters::{LONG_IDLE, stored_time};
+pub use errors::{Errors, Sqlstate};
+pub use histogram::Histogram;
+pub use samples::{Sample, SampledCall, Samples};
 
 /// The weight of a call that stands only for itself. Weights are thousandths of a call.
-pub(crate) const ONE_CALL: u64 = 1000;
+pub const ONE_CALL: u64 = 1000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Aggregate {
+#[non_exhaustive]
+pub struct Aggregate {
     pub counters: Counters,
     pub errors: Errors,
     pub histogram: Histogram,
     pub callers: Callers,
+    #[serde(default, skip_serializing_if = "Samples::is_empty")]
+    pub samples: Samples,
 }
 
 impl Aggregate {
@@ -35,6 +41,7 @@ impl Aggregate {
         self.merge_totals(other);
         self.histogram.merge(&other.histogram);
         self.callers.merge(&other.callers);
+        self.samples.merge(&other.samples);
     }
 
     /// Adds the exact part only, which is all that `other` keeps of an entry.
@@ -49,6 +56,7 @@ impl Aggregate {
         self.errors.subtract(&earlier.errors);
         self.histogram.subtract(&earlier.histogram);
         self.callers.subtract(&earlier.callers);
+        self.samples.retain(|sample| sample.finished > earlier.counters.last_seen);
 
         // Extremes do not subtract. The histogram knows them nearly, if it saw every call.
         let counters = &mut self.counters;
@@ -58,8 +66,16 @@ impl Aggregate {
         }
     }
 
+    /// The bytes of its callers' names and tags.
+    pub fn text_bytes(&self) -> usize {
+        self.callers.text_bytes() + self.samples.text_bytes(&self.callers)
+    }
+
     pub fn heap_bytes(&self) -> usize {
-        self.errors.heap_bytes() + self.histogram.heap_bytes() + self.callers.heap_bytes()
+        self.errors.heap_bytes()
+            + self.samples.heap_bytes()
+            + self.histogram.heap_bytes()
+            + self.callers.heap_bytes()
     }
 }
 

@@ -19,7 +19,8 @@ pub(crate) struct Loops(Vec<Loop>);
 pub(crate) struct Loop {
     pub parent: Fingerprint,
     pub sums: Sums,
-    last_seen: u64,
+    pub first_seen: u64,
+    pub last_seen: u64,
 }
 
 /// Signed, because a loop counts while it still runs, and is taken back if it goes on for too long.
@@ -50,6 +51,9 @@ impl Loops {
             let known = self.add(new.parent, new.sums);
             // A loop that is taken back after a reset must not make a sum negative.
             known.sums = known.sums.map(|sum| sum.max(0));
+            if known.first_seen == 0 {
+                known.first_seen = now;
+            }
             if new.sums.loops > 0 || known.last_seen == 0 {
                 known.last_seen = now;
             }
@@ -79,7 +83,7 @@ impl Loops {
     pub fn add(&mut self, parent: Fingerprint, sums: Sums) -> &mut Loop {
         let position =
             self.0.iter().position(|known| known.parent == parent).unwrap_or_else(|| {
-                self.0.push(Loop { parent, sums: Sums::default(), last_seen: 0 });
+                self.0.push(Loop { parent, sums: Sums::default(), first_seen: 0, last_seen: 0 });
                 self.0.len() - 1
             });
         let known = &mut self.0[position];

@@ -66,6 +66,8 @@ pub(crate) struct Slowdown {
     pub calls: u64,
     pub before: u64,
     pub after: u64,
+    /// When the change was first and last seen.
+    pub seen: [u64; 2],
 }
 
 impl Trend {
@@ -85,8 +87,14 @@ impl Trend {
     pub fn slowdown(&self, now: u64) -> Option<Slowdown> {
         let (before, after) = (self.baseline.typical_nanos(), self.run.typical_nanos());
         let is_current = now.saturating_sub(self.run_started) <= LIFETIME;
-        (is_current && self.is_significant() && after >= before + MIN_INCREASE)
-            .then_some(Slowdown { calls: self.run.calls as u64, before, after })
+        (is_current && self.is_significant() && after >= before + MIN_INCREASE).then_some(
+            Slowdown {
+                calls: self.run.calls as u64,
+                before,
+                after,
+                seen: [self.run_started, self.updated],
+            },
+        )
     }
 
     fn follow(&mut self, batch: Moments, now: u64) {

@@ -11,13 +11,13 @@ use pgtally_sql::Fingerprint;
 use serde::{Deserialize, Serialize};
 
 pub use open_pause::{OpenPause, with_open_pauses};
-use rules::{Candidate, WINDOWS};
+use rules::{Candidate, Troubled, WINDOWS};
 
 use crate::aggregate::Aggregate;
-use crate::history::Timeline;
 use crate::scope::{Id, Scope};
 use crate::table::Table;
-use crate::units::millis;
+use crate::timeline::Timeline;
+use crate::units::{millis, rfc3339};
 
 const MAX_PER_KIND: usize = 25;
 
@@ -50,6 +50,12 @@ pub struct Finding {
     pub cost_ms: f64,
     pub parent_fingerprint: Option<Fingerprint>,
     pub parent_query: Option<String>,
+    /// When it began to happen, in RFC 3339. The first release did not store that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_seen: Option<String>,
+    /// When it last happened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_seen: Option<String>,
 }
 
 impl FindingKind {
@@ -71,7 +77,7 @@ impl fmt::Display for FindingKind {
 }
 
 impl Finding {
-    pub(crate) fn scope(&self) -> Arc<Scope> {
+    pub fn scope(&self) -> Arc<Scope> {
         Scope::new(&self.upstream, &self.database, &self.user)
     }
 
@@ -81,7 +87,7 @@ impl Finding {
 }
 
 /// For each of [`WINDOWS`], the totals of the entries that had errors or long pauses in it.
-pub(crate) type Windows = [HashMap<Id, Aggregate>; WINDOWS.len()];
+pub(crate) type Windows = [HashMap<Id, Troubled>; WINDOWS.len()];
 
 pub(crate) fn windows(timeline: &Timeline, now: u64) -> Windows {
     WINDOWS.map(|window| troubled_since(timeline, now.saturating_sub(window)))
@@ -121,7 +127,7 @@ pub(crate) fn find(
 
 /// Sorts by cost and applies the limit. Of two findings with one subject the costlier stays: they
 /// cannot be added, since each sentence quotes its own figures.
-pub(crate) fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
+pub fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by(|a, b| a.subject().cmp(&b.subject()).then(b.cost_ms.total_cmp(&a.cost_ms)));
     findings.dedup_by(|a, b| a.subject() == b.subject());
     findings.sort_by(|a, b| b.cost_ms.total_cmp(&a.cost_ms));
@@ -132,17 +138,18 @@ pub(crate) fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings
 }
 
-fn troubled_since(timeline: &Timeline, cutoff: u64) -> HashMap<Id, Aggregate> {
-    let is_troubled = |part: &Aggregate| part.errors.total() > 0 || part.counters.long_idles > 0;
-    let troubled = timeline.parts_since(cutoff).filter(|(_, part)| is_troubled(part));
-    let mut sums: HashMap<Id, Aggregate> =
-        troubled.map(|(id, _)| (id, Aggregate::default())).collect();
-    if !sums.is_empty() {
+fn troubled_since(timeline: &Timeline, cutoff: u64) -> HashMap<Id, Troubled> {
+    let mut troubled = HashMap::<Id, Troubled>::new();
+    let has_trouble = |part: &Aggregate| part.errors.total() > 0 || part.counters.long_idles > 0;
+    for (id, _) in timeline.parts_since(cutoff).filter(|(_, part)| has_trouble(part)) {
+        troubled.entry(id).or_default();
+    }
+    if !troubled.is_empty() {
         for (id, part) in timeline.parts_since(cutoff) {
-            sums.entry(id).and_modify(|sum| sum.merge_totals(part));
+            troubled.entry(id).and_modify(|troubled| troubled.add(part));
         }
     }
-    sums
+    troubled
 }
 
 fn describe(table: &Table, id: Id, candidate: &Candidate) -> Option<Finding> {
@@ -153,6 +160,7 @@ fn describe(table: &Table, id: Id, candidate: &Candidate) -> Option<Finding> {
         let text = table.read(id.with(parent), |entry| entry.text.to_string());
         text.unwrap_or_else(|| format!("statement {parent}"))
     });
+    let [first_seen, last_seen] = candidate.seen();
     Some(Finding {
         kind: candidate.kind(),
         upstream: scope.upstream.to_string(),
@@ -166,5 +174,7 @@ fn describe(table: &Table, id: Id, candidate: &Candidate) -> Option<Finding> {
         cost_ms: millis(candidate.cost() / 1000 * 1000),
         parent_fingerprint,
         parent_query,
+        first_seen: Some(rfc3339(first_seen)),
+        last_seen: Some(rfc3339(last_seen)),
     })
 }

@@ -4,7 +4,7 @@ use pgtally_sql::Fingerprint;
 
 use super::rules::VERY_LONG_IDLE;
 use super::{Finding, FindingKind, merge};
-use crate::units::{MILLISECOND, millis, spoken};
+use crate::units::{MILLISECOND, millis, rfc3339, spoken};
 
 /// A connection that is idle in a transaction, and the statement after which it went quiet.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,18 +18,23 @@ pub struct OpenPause {
     pub nanos: u64,
 }
 
-/// `findings`, with the pauses that are long enough already.
-pub fn with_open_pauses(mut findings: Vec<Finding>, mut pauses: Vec<OpenPause>) -> Vec<Finding> {
+/// `findings`, with the pauses that are long enough at `now`.
+pub fn with_open_pauses(
+    mut findings: Vec<Finding>,
+    mut pauses: Vec<OpenPause>,
+    now: u64,
+) -> Vec<Finding> {
     pauses.retain(|pause| pause.nanos >= VERY_LONG_IDLE);
     pauses.sort_by(|a, b| a.subject().cmp(&b.subject()).then(b.nanos.cmp(&a.nanos)));
     for same in pauses.chunk_by(|a, b| a.subject() == b.subject()) {
-        let mut finding = describe(same);
+        let mut finding = describe(same, now);
         if let Some(index) = findings.iter().position(|old| old.subject() == finding.subject()) {
             let ended = findings.swap_remove(index);
             let idle = spoken((ended.cost_ms * MILLISECOND as f64) as u64);
             finding.summary += &format!(" Earlier ones sat idle for {idle}.");
             finding.count = finding.count.saturating_add(ended.count);
             finding.cost_ms += ended.cost_ms;
+            finding.first_seen = ended.first_seen.into_iter().chain(finding.first_seen).min();
         }
         findings.push(finding);
     }
@@ -43,7 +48,7 @@ impl OpenPause {
 }
 
 /// Of the pauses after one statement, the longest first.
-fn describe(pauses: &[OpenPause]) -> Finding {
+fn describe(pauses: &[OpenPause], now: u64) -> Finding {
     let OpenPause { upstream, database, user, fingerprint, query, nanos } = pauses[0].clone();
     let who = match pauses.len() {
         1 => format!("A transaction is idle now, for {} so far,", spoken(nanos)),
@@ -65,5 +70,7 @@ fn describe(pauses: &[OpenPause]) -> Finding {
         cost_ms: millis(total / 1000 * 1000),
         parent_fingerprint: None,
         parent_query: None,
+        first_seen: Some(rfc3339(now.saturating_sub(nanos))),
+        last_seen: Some(rfc3339(now)),
     }
 }

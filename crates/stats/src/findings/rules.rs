@@ -28,23 +28,68 @@ const FIRST_ERRORS: u64 = 10;
 
 const MAX_QUOTE_BYTES: usize = 160;
 
+/// An entry's totals in one window, and from when to when its periods with errors or pauses ran.
+#[derive(Default)]
+pub(crate) struct Troubled {
+    sums: Aggregate,
+    errors_seen: Option<[u64; 2]>,
+    idle_seen: Option<[u64; 2]>,
+}
+
 /// A finding's figures, before it is put into words.
 pub(super) enum Candidate {
     Loop(Loop),
-    Idle { pauses: u64, nanos: u64, longest: u64 },
-    Errors { errors: u64, calls: u64, nanos: u64, commonest: Sqlstate, share_before: Option<f64> },
+    Idle {
+        pauses: u64,
+        nanos: u64,
+        longest: u64,
+        seen: [u64; 2],
+    },
+    Errors {
+        errors: u64,
+        calls: u64,
+        nanos: u64,
+        commonest: Sqlstate,
+        share_before: Option<f64>,
+        seen: [u64; 2],
+    },
     Slower(Slowdown),
 }
 
+impl Troubled {
+    pub(super) fn add(&mut self, part: &Aggregate) {
+        self.sums.merge_totals(part);
+        let (first, last) = (part.counters.first_seen, part.counters.last_seen);
+        let widened = |seen: Option<[u64; 2]>| {
+            Some(seen.map_or([first, last], |[a, b]| [a.min(first), b.max(last)]))
+        };
+        if part.errors.total() > 0 {
+            self.errors_seen = widened(self.errors_seen);
+        }
+        if part.counters.long_idles > 0 {
+            self.idle_seen = widened(self.idle_seen);
+        }
+    }
+}
+
 impl Candidate {
-    pub fn idle(Aggregate { counters, .. }: &Aggregate) -> Option<Self> {
+    pub fn idle(recent: &Troubled) -> Option<Self> {
+        let (counters, [first, last]) = (&recent.sums.counters, recent.idle_seen?);
         let (pauses, nanos) = (counters.long_idles, counters.long_idle_nanos);
         let is_habit = nanos >= HABITUAL_IDLE && pauses >= counters.calls.div_ceil(IDLE_ONE_IN);
         let longest = counters.max_idle_nanos;
-        (is_habit || longest >= VERY_LONG_IDLE).then_some(Self::Idle { pauses, nanos, longest })
+        // A pause is counted when it ends.
+        let seen = [first.min(last.saturating_sub(longest)), last];
+        (is_habit || longest >= VERY_LONG_IDLE).then_some(Self::Idle {
+            pauses,
+            nanos,
+            longest,
+            seen,
+        })
     }
 
-    pub fn errors(recent: &Aggregate, total: &Aggregate) -> Option<Self> {
+    pub fn errors(recent: &Troubled, total: &Aggregate) -> Option<Self> {
+        let (recent, [first, last]) = (&recent.sums, recent.errors_seen?);
         let errors = recent.errors.total();
         let calls = recent.counters.calls.max(errors);
         let share = errors as f64 / calls as f64;
@@ -61,6 +106,7 @@ impl Candidate {
             nanos: recent.counters.mean_nanos().saturating_mul(errors),
             commonest: recent.errors.commonest()?,
             share_before: share_before.filter(|_| has_risen),
+            seen: [first, total.samples.last_failure().unwrap_or(last).max(first)],
         })
     }
 
@@ -80,6 +126,15 @@ impl Candidate {
         }
     }
 
+    /// When it first and last happened.
+    pub fn seen(&self) -> [u64; 2] {
+        match *self {
+            Self::Loop(found) => [found.first_seen, found.last_seen],
+            Self::Idle { seen, .. } | Self::Errors { seen, .. } => seen,
+            Self::Slower(slowdown) => slowdown.seen,
+        }
+    }
+
     pub fn count(&self) -> u64 {
         match *self {
             Self::Loop(found) => found.sums.repeats.unsigned_abs(),
@@ -93,7 +148,7 @@ impl Candidate {
         match *self {
             Self::Loop(found) => found.avoidable_nanos(),
             Self::Idle { nanos, .. } | Self::Errors { nanos, .. } => nanos,
-            Self::Slower(Slowdown { calls, before, after }) => {
+            Self::Slower(Slowdown { calls, before, after, .. }) => {
                 (after - before).saturating_mul(calls)
             }
         }
@@ -110,7 +165,7 @@ impl Candidate {
                 shortened(parent_query, MAX_QUOTE_BYTES),
                 spoken(self.cost()),
             ),
-            Self::Idle { pauses, nanos, longest } => format!(
+            Self::Idle { pauses, nanos, longest, .. } => format!(
                 "{} after this statement, holding locks and a connection. Commit first, or move \
                  the work that follows it out of the transaction.",
                 match pauses {
@@ -130,7 +185,7 @@ impl Candidate {
                 commonest.as_str(),
                 remedy(commonest.as_str()),
             ),
-            Self::Slower(Slowdown { calls, before, after }) => format!(
+            Self::Slower(Slowdown { calls, before, after, .. }) => format!(
                 "Its last {calls} calls typically took {}, up from {} ({:.1} times as long). Look \
                  for a changed plan, a missing index or lock waits.",
                 spoken(after),

@@ -11,6 +11,7 @@ use crate::scope::Scope;
 pub struct Client {
     pub(super) scope: Arc<Scope>,
     pub(super) application: Arc<Label>,
+    pub(super) pid: Option<i32>,
     pub(super) loops: LoopWatch,
     pub(super) last: Option<LastCall>,
 }
@@ -31,8 +32,18 @@ impl Client {
         }
     }
 
+    /// Names the server's process in the samples of later calls.
+    pub fn set_pid(&mut self, pid: Option<i32>) {
+        self.pid = pid;
+    }
+
+    #[doc(hidden)]
+    pub fn scope(&self) -> &Arc<Scope> {
+        &self.scope
+    }
+
     pub(crate) fn new(scope: Arc<Scope>) -> Self {
         let application = Label::new("", Tags::default());
-        Self { scope, application, loops: LoopWatch::default(), last: None }
+        Self { scope, application, pid: None, loops: LoopWatch::default(), last: None }
     }
 }

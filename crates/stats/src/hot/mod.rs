@@ -60,11 +60,13 @@ impl Recorder {
         let is_slow = sampling.is_slow(call.nanos);
         let mut cache = lock(&self.cache.0);
         let slot = cache.slot(table, &client.scope, call.query, is_slow);
+        slot.advance(call.finished, table);
 
         let is_certain = slot.take_first() || is_slow || call.error.is_some();
         let weight = if is_certain { ONE_CALL } else { sampling.draw(&mut self.random) };
         slot.count_call(call, weight);
         slot.count_caller(&client.application, call, weight, weight);
+        slot.note_call(&client.application, client.pid, call);
         client.loops.observe(call, slot.loops());
         client.last =
             Some(LastCall { fingerprint: call.query.fingerprint, nanos: call.nanos, weight });
@@ -78,6 +80,7 @@ impl Recorder {
         let Shared { table, sampling } = &*self.shared;
         let mut cache = lock(&self.cache.0);
         let slot = cache.slot(table, &client.scope, batch.query, false);
+        slot.advance(batch.finished, table);
 
         slot.count_batch(batch);
         let last = client.last.as_mut().filter(|last| last.fingerprint == batch.query.fingerprint);
@@ -91,6 +94,7 @@ impl Recorder {
             None => sampling.draw(&mut self.random),
         };
         slot.count_caller(&client.application, batch, 0, weight);
+        slot.note_call(&client.application, client.pid, batch);
         client.loops.add_rows(batch);
         if slot.is_due() {
             slot.flush(table);
@@ -107,7 +111,9 @@ impl Recorder {
     ) {
         let Shared { table, sampling } = &*self.shared;
         let mut cache = lock(&self.cache.0);
-        cache.slot(table, &client.scope, after, sampling.is_slow(nanos)).count_idle(nanos, now);
+        let slot = cache.slot(table, &client.scope, after, sampling.is_slow(nanos));
+        slot.advance(now, table);
+        slot.count_idle(nanos);
     }
 
     /// Forgets what the connection was doing. All that it did is counted already.

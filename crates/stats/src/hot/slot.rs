@@ -4,9 +4,11 @@ use std::sync::Arc;
 use crate::aggregate::buckets::{BucketCounts, duration_bucket};
 use crate::aggregate::histogram::{OCTAVES, PER_OCTAVE, bucket_of};
 use crate::aggregate::{
-    Callers, Counters, Errors, Histogram, LONG_IDLE, Label, ONE_CALL, Sqlstate, add,
+    Callers, Counters, Errors, Histogram, LONG_IDLE, Label, ONE_CALL, Sample, Samples, Sqlstate,
+    add,
 };
 use crate::call::Call;
+use crate::delta::{Carried, PERIOD};
 use crate::evidence::{Durations, Loops};
 use crate::table::{Entry, Lease, Table};
 
@@ -19,6 +21,8 @@ const YOUNG_BATCH: u64 = 10;
 pub(super) struct Slot {
     lease: Option<Lease>,
     flushed_calls: u64,
+    /// The end of the period that it counts for, or zero while it is empty.
+    period_end: u64,
     truncated: bool,
     counters: Counters,
     durations: Durations,
@@ -28,6 +32,10 @@ pub(super) struct Slot {
     errors: Errors,
     withdrawn: Histogram,
     loops: Loops,
+    samples: Samples,
+    /// The floor of `samples`.
+    sample_floor: u64,
+    carried: Vec<Carried>,
 }
 
 /// A histogram that adds without searching: a page of weights for each octave in use.
@@ -58,6 +66,25 @@ impl Slot {
         &mut self.loops
     }
 
+    /// Comes before anything is counted at `now`. What is of an earlier period is flushed.
+    #[inline]
+    pub fn advance(&mut self, now: u64, table: &Table) {
+        if now >= self.period_end {
+            self.begin_period(now, table);
+        }
+        self.counters.last_seen = self.counters.last_seen.max(now);
+    }
+
+    /// Keeps a call that is among the slowest, has failed, or began before the period.
+    #[inline]
+    pub fn note_call(&mut self, application: &Arc<Label>, pid: Option<i32>, call: &Call<'_>) {
+        let is_carried =
+            call.finished.wrapping_sub(call.nanos) < self.period_end.wrapping_sub(PERIOD);
+        if call.nanos > self.sample_floor || call.error.is_some() || is_carried {
+            self.keep_call(application, pid, call);
+        }
+    }
+
     /// Counts a call, in detail unless `weight` is zero.
     #[inline]
     pub fn count_call(&mut self, call: &Call<'_>, weight: u64) {
@@ -85,7 +112,6 @@ impl Slot {
     /// Counts what a call and a later batch of it have in common.
     #[inline]
     pub fn count_batch(&mut self, batch: &Call<'_>) {
-        self.see(batch.finished);
         self.truncated |= batch.query.truncated;
         add(&mut self.counters.rows, batch.rows);
         add(&mut self.counters.bytes_in, batch.bytes_in);
@@ -131,8 +157,7 @@ impl Slot {
     }
 
     #[inline]
-    pub fn count_idle(&mut self, nanos: u64, now: u64) {
-        self.see(now);
+    pub fn count_idle(&mut self, nanos: u64) {
         let counters = &mut self.counters;
         add(&mut counters.idle_nanos, nanos);
         if nanos >= LONG_IDLE {
@@ -165,22 +190,39 @@ impl Slot {
         }
     }
 
-    #[inline]
-    fn see(&mut self, now: u64) {
-        if self.counters.first_seen == 0 {
-            self.counters.first_seen = now;
+    #[cold]
+    fn begin_period(&mut self, now: u64, table: &Table) {
+        if self.period_end > 0 {
+            self.flush(table);
         }
-        self.counters.last_seen = self.counters.last_seen.max(now);
+        self.period_end = (now - now % PERIOD).saturating_add(PERIOD);
+        self.counters.first_seen = now;
+    }
+
+    #[cold]
+    fn keep_call(&mut self, application: &Arc<Label>, pid: Option<i32>, call: &Call<'_>) {
+        let label = self.callers.label_for(application, call.tags);
+        let Call { finished, nanos, rows, trace_id, .. } = *call;
+        let started = finished.saturating_sub(nanos);
+        if started < self.period_end - PERIOD {
+            self.carried.push(Carried { label: Arc::clone(&label), pid, started, finished });
+        }
+        let sqlstate = call.error.map(|code| Sqlstate::new(&code));
+        self.samples.add(Sample { finished, nanos, rows, sqlstate, pid, label, trace_id });
+        self.sample_floor = self.samples.floor();
     }
 
     fn empty_into(&mut self, entry: &mut Entry) {
+        let Some(period) = mem::take(&mut self.period_end).checked_sub(PERIOD) else { return };
         let counters = mem::take(&mut self.counters);
         self.flushed_calls += counters.calls;
         entry.truncated |= mem::take(&mut self.truncated);
         entry.trend.observe(mem::take(&mut self.durations), counters.last_seen);
         entry.loops.absorb(&mut self.loops, counters.last_seen);
 
-        let pending = entry.pending.get_or_insert_default();
+        let pending = entry.pending_in(period);
+        pending.carried.append(&mut self.carried);
+        pending.sums.samples.merge(&self.samples);
         pending.sums.counters.merge(&counters);
         pending.sums.errors.merge(&self.errors);
         pending.sums.callers.merge(&self.callers);
@@ -189,6 +231,8 @@ impl Slot {
         for (sum, count) in pending.buckets.iter_mut().zip(mem::take(&mut self.buckets)) {
             *sum += count;
         }
+        self.samples.keep(0, 0);
+        self.sample_floor = 0;
         self.errors.clear();
         self.callers.clear();
         self.withdrawn.clear();

@@ -4,7 +4,7 @@ use std::mem;
 
 use crate::aggregate::buckets::{BucketCounts, DURATION_BUCKETS};
 use crate::aggregate::{Errors, add};
-use crate::table::Pending;
+use crate::delta::Pending;
 
 /// The counters of one statement's series: either what they show, or what they have yet to show.
 #[derive(Clone, Default)]

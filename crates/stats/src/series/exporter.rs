@@ -8,9 +8,9 @@ use super::counts::{CallerCounts, StatementCounts};
 use super::top_set::{TopSet, threshold};
 use super::{CallerSeries, Series, StatementSeries};
 use crate::aggregate::{Aggregate, Label, ONE_CALL, add};
+use crate::delta::Delta;
 use crate::scope::{Id, Scope, shortened};
 use crate::settings::Settings;
-use crate::table::Delta;
 use crate::units::{MILLISECOND, seconds};
 
 const OTHER: &str = "other";

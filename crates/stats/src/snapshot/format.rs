@@ -1,6 +1,7 @@
 //! A snapshot as JSON. Every later release must read what any earlier one wrote.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use pgtally_sql::{FINGERPRINT_VERSION, Fingerprint};
 use serde::{Deserialize, Serialize, Serializer};
@@ -53,6 +54,10 @@ struct File<'a> {
     entries: Vec<StoredEntry<'a>>,
     other: Cow<'a, Aggregate>,
     findings: Cow<'a, [Finding]>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    partial: bool,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    partial_causes: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,6 +92,7 @@ impl Snapshot {
 
         let mut snapshot = Snapshot::new(file.started, file.taken, file.other.into_owned());
         snapshot.set_findings(file.findings.into_owned());
+        snapshot.partial_causes = file.partial_causes;
         for entry in file.entries {
             // Merging puts a list that was edited by hand in order and within its bound.
             let mut sums = Box::<Aggregate>::default();
@@ -125,6 +131,8 @@ impl Serialize for Snapshot {
             entries: entries.collect(),
             other: Cow::Borrowed(&self.other),
             findings: Cow::Borrowed(self.all_findings()),
+            partial: !self.partial_causes.is_empty(),
+            partial_causes: self.partial_causes.clone(),
         };
         file.serialize(serializer)
     }

@@ -2,10 +2,11 @@
 
 mod estimate;
 mod format;
+mod listing;
 mod statement;
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry as Place;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pgtally_sql::Fingerprint;
@@ -13,15 +14,21 @@ use pgtally_sql::Fingerprint;
 pub use estimate::Estimate;
 pub(crate) use estimate::Latency;
 pub use format::{SNAPSHOT_VERSION, SnapshotError};
+pub(crate) use listing::Top;
+pub use listing::{Listing, Order};
 pub use statement::{Bucket, Caller, Statement, Totals};
 
-use crate::aggregate::{Aggregate, Histogram};
+use crate::aggregate::{Aggregate, Histogram, SampledCall};
 use crate::call::Query;
 use crate::filter::Filter;
 use crate::findings::{self, Finding, OpenPause};
 use crate::released::{self, Findings};
-use crate::scope::{Id, Scope};
-use crate::table::{Entry, Table};
+use crate::scope::Scope;
+use crate::table::Table;
+
+/// The usual reason why `other` is not empty.
+pub const EVICTED: &str =
+    "There were more statements than stats.max has room for, so the lightest are counted as other.";
 
 /// Entries, what was evicted, and findings.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +39,8 @@ pub struct Snapshot {
     entries: BTreeMap<Key, Record>,
     other: Aggregate,
     findings: Findings,
+    /// Why statements may lack calls that they had, as sentences.
+    partial_causes: BTreeSet<String>,
 }
 
 type Key = (Fingerprint, Arc<Scope>);
@@ -93,9 +102,36 @@ impl Snapshot {
         self.findings.internal()
     }
 
+    /// A few of the slowest and of the failed calls of one of its statements, the slowest first.
+    #[doc(hidden)]
+    pub fn samples(&self, statement: &Statement) -> Vec<SampledCall> {
+        let scope = Scope::new(&statement.upstream, &statement.database, &statement.user);
+        let record = self.entries.get(&(statement.fingerprint, scope));
+        let samples = record.map_or(&[][..], |record| record.sums.samples.as_slice());
+        samples.iter().map(|sample| sample.shown()).collect()
+    }
+
+    /// Why its statements may lack calls that they had, as sentences. None if they lack none.
+    #[doc(hidden)]
+    pub fn partial_causes(&self) -> Vec<&str> {
+        match self.partial_causes.is_empty() && !self.other.is_empty() {
+            true => vec![EVICTED],
+            false => self.partial_causes.iter().map(String::as_str).collect(),
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn add_partial_cause(&mut self, cause: &str) {
+        self.partial_causes.insert(cause.to_owned());
+    }
+
     /// Adds the pauses that still last to the findings.
     pub fn add_open_pauses(&mut self, pauses: Vec<OpenPause>) {
-        self.set_findings(findings::with_open_pauses(self.all_findings().to_vec(), pauses));
+        self.set_findings(findings::with_open_pauses(
+            self.all_findings().to_vec(),
+            pauses,
+            self.taken,
+        ));
     }
 
     /// Adds the counts of another proxy or another time.
@@ -106,6 +142,7 @@ impl Snapshot {
         self.taken = self.taken.max(other.taken);
         other.entries.into_iter().for_each(|(key, record)| self.add(key, record));
         self.other.merge_totals(&other.other);
+        self.partial_causes.extend(other.partial_causes);
         self.set_findings(findings::merge(
             [self.all_findings(), other.findings.internal()].concat(),
         ));
@@ -137,21 +174,19 @@ impl Snapshot {
 
     /// Keeps the entries and findings that match. [`Self::other`] stays as it is.
     pub fn retain(&mut self, filter: &released::Filter) {
-        let filter = &filter.clone().into();
-        self.retain_entries(filter);
+        let filter = &Filter::from(filter.clone());
         self.retain_findings(filter);
-    }
-
-    pub(crate) fn retain_entries(&mut self, filter: &Filter) {
         self.entries.retain(|(id, scope), record| filter.matches(scope, *id, &record.text));
     }
 
-    pub(crate) fn retain_findings(&mut self, filter: &Filter) {
+    #[doc(hidden)]
+    pub fn retain_findings(&mut self, filter: &Filter) {
         self.findings
             .retain(|found| filter.matches(&found.scope(), found.fingerprint, &found.query));
     }
 
-    pub(crate) fn new(started: u64, taken: u64, other: Aggregate) -> Self {
+    #[doc(hidden)]
+    pub fn new(started: u64, taken: u64, other: Aggregate) -> Self {
         Self { started, taken, other, ..Self::default() }
     }
 
@@ -159,13 +194,15 @@ impl Snapshot {
         self.entries.iter().map(|((fingerprint, _), record)| (*fingerprint, record))
     }
 
-    pub(crate) fn insert(&mut self, id: Id, entry: &Entry, sums: Aggregate) {
-        let (text, truncated) = (Arc::clone(&entry.text), entry.truncated);
+    #[doc(hidden)]
+    pub fn add_entry(&mut self, scope: &Arc<Scope>, query: Query<'_>, sums: Aggregate) {
+        let (text, truncated) = (Arc::clone(query.text), query.truncated);
         let record = Record { text, truncated, sums: Box::new(sums) };
-        self.add((id.fingerprint, Arc::clone(&entry.scope)), record);
+        self.add((query.fingerprint, Arc::clone(scope)), record);
     }
 
-    pub(crate) fn set_findings(&mut self, findings: Vec<Finding>) {
+    #[doc(hidden)]
+    pub fn set_findings(&mut self, findings: Vec<Finding>) {
         self.findings = Findings::new(findings);
     }
 

@@ -92,8 +92,7 @@ pub struct Bucket {
 
 impl Statement {
     pub(super) fn new(scope: &Scope, fingerprint: Fingerprint, record: &Record) -> Self {
-        let Aggregate { counters, errors, .. } = &*record.sums;
-        let latency = Latency::new(&record.sums);
+        let (sums, latency) = (&*record.sums, Latency::new(&record.sums));
         let estimate = latency.estimate();
         Self {
             upstream: scope.upstream.to_string(),
@@ -101,12 +100,34 @@ impl Statement {
             user: scope.user.to_string(),
             fingerprint,
             query: Arc::clone(&record.text),
+            errors_by_sqlstate: sums.errors.to_map(),
+            first_seen: rfc3339(sums.counters.first_seen),
+            last_seen: rfc3339(sums.counters.last_seen),
+            truncated: record.truncated,
+            callers: Caller::all(sums, latency.has_unseen_calls()),
+            estimated: estimate.is_some(),
+            estimate,
+            ..Self::figures(sums, &latency)
+        }
+    }
+
+    /// Only the numbers, which need no allocation.
+    pub(crate) fn figures(
+        Aggregate { counters, errors, .. }: &Aggregate,
+        latency: &Latency<'_>,
+    ) -> Self {
+        Self {
+            upstream: String::new(),
+            database: String::new(),
+            user: String::new(),
+            fingerprint: Fingerprint::from_bits(0),
+            query: Arc::default(),
             calls: counters.calls,
             recorded: counters.recorded,
             shared_time_calls: counters.shared_time_calls,
             rows: counters.rows,
             errors: errors.total(),
-            errors_by_sqlstate: errors.to_map(),
+            errors_by_sqlstate: BTreeMap::new(),
             total_ms: millis(counters.nanos),
             mean_ms: millis(counters.mean_nanos()),
             min_ms: millis(latency.min),
@@ -119,12 +140,12 @@ impl Statement {
             idle_in_transaction_ms: millis(counters.idle_nanos),
             bytes_in: counters.bytes_in,
             bytes_out: counters.bytes_out,
-            first_seen: rfc3339(counters.first_seen),
-            last_seen: rfc3339(counters.last_seen),
-            truncated: record.truncated,
-            callers: Caller::all(&record.sums, latency.has_unseen_calls()),
-            estimated: estimate.is_some(),
-            estimate,
+            first_seen: String::new(),
+            last_seen: String::new(),
+            truncated: false,
+            callers: Vec::new(),
+            estimated: false,
+            estimate: None,
         }
     }
 }
@@ -153,8 +174,12 @@ impl Caller {
 
         let mut all = Vec::with_capacity(callers.listed.len());
         for share in &callers.listed {
-            let tags = share.label.tags.iter().map(|(key, value)| (key.into(), value.into()));
-            all.push(caller(&share.label.application, tags.collect(), share.weight, share.nanos));
+            all.push(caller(
+                &share.label.application,
+                share.label.tag_map(),
+                share.weight,
+                share.nanos,
+            ));
         }
         all.sort_by(|a, b| b.total_ms.total_cmp(&a.total_ms));
         if other_weight > 0 || other_nanos > 0 {
@@ -165,7 +190,8 @@ impl Caller {
 }
 
 impl Totals {
-    pub(super) fn new(Aggregate { counters, errors, .. }: &Aggregate) -> Self {
+    #[doc(hidden)]
+    pub fn new(Aggregate { counters, errors, .. }: &Aggregate) -> Self {
         Self {
             calls: counters.calls,
             rows: counters.rows,

@@ -1,9 +1,13 @@
 use std::sync::Arc;
 
-use crate::aggregate::buckets::BucketCounts;
-use crate::aggregate::{Aggregate, Histogram};
+use crate::aggregate::Aggregate;
+use crate::call::Query;
+use crate::delta::Pending;
 use crate::evidence::{Loops, Trend, TrendState};
 use crate::scope::{Id, Scope};
+
+/// Past this, later periods are added to the last. Only a registry without maintenance gets there.
+const MAX_PENDING_PERIODS: usize = 360;
 
 /// One statement of one database and user.
 pub(crate) struct Entry {
@@ -12,8 +16,8 @@ pub(crate) struct Entry {
     pub truncated: bool,
     /// Everything up to the last sweep.
     pub total: Aggregate,
-    /// What workers handed over since then.
-    pub pending: Option<Box<Pending>>,
+    /// What workers handed over since then, by period.
+    pub pending: Vec<Pending>,
     pub trend: Trend,
     pub loops: Loops,
     /// Its cost, with the past counting less and less.
@@ -23,24 +27,6 @@ pub(crate) struct Entry {
     pub(super) awaits_first_call: bool,
     /// It stands for an upstream's statements that found no room, and is never listed.
     pub(super) is_overflow: bool,
-}
-
-/// Counts that the entry's total, the series and the history have yet to see.
-#[derive(Default)]
-pub(crate) struct Pending {
-    pub sums: Aggregate,
-    /// Weight to take out of the histogram, for calls that later batches made longer.
-    pub withdrawn: Histogram,
-    pub buckets: BucketCounts,
-}
-
-/// What a sweep found pending for one entry.
-pub(crate) struct Delta {
-    pub id: Id,
-    pub scope: Arc<Scope>,
-    /// None for statements that found no room.
-    pub text: Option<Arc<str>>,
-    pub pending: Box<Pending>,
 }
 
 /// Keeps an entry in the table while a worker's cache counts for it.
@@ -57,7 +43,7 @@ impl Entry {
             text,
             truncated: false,
             total: Aggregate::default(),
-            pending: None,
+            pending: Vec::new(),
             trend: Trend::default(),
             loops: Loops::default(),
             recent_cost: 0.0,
@@ -65,6 +51,21 @@ impl Entry {
             awaits_first_call: true,
             is_overflow: false,
         })
+    }
+
+    pub fn query(&self, id: Id) -> Query<'_> {
+        let (text, truncated) = (&self.text, self.truncated);
+        Query { fingerprint: id.fingerprint, text, truncated, is_select: false }
+    }
+
+    pub fn pending_in(&mut self, period: u64) -> &mut Pending {
+        let known = self.pending.iter().rposition(|pending| pending.period == period);
+        if known.is_none() && self.pending.len() < MAX_PENDING_PERIODS {
+            self.pending.reserve_exact(1);
+            self.pending.push(Pending { period, ..Pending::default() });
+        }
+        let index = known.unwrap_or(self.pending.len() - 1);
+        &mut self.pending[index]
     }
 
     pub(super) fn lease(&mut self, id: Id) -> Lease {
@@ -77,24 +78,17 @@ impl Entry {
     pub(super) fn take_total(&mut self) -> Box<Self> {
         let mut past = Self::new(Arc::clone(&self.scope), Arc::clone(&self.text));
         (past.pending, past.leases, past.truncated) =
-            (self.pending.take(), self.leases, self.truncated);
+            (std::mem::take(&mut self.pending), self.leases, self.truncated);
         std::mem::swap(self, &mut past);
         past
     }
 
     /// Whether removing it would lose counts that its total does not have.
     pub(super) fn is_in_use(&self) -> bool {
-        self.leases > 0 || self.pending.is_some() || self.is_overflow
+        self.leases > 0 || !self.pending.is_empty() || self.is_overflow
     }
 
     pub(super) fn text_bytes(&self) -> usize {
-        self.text.len() + self.total.callers.text_bytes()
-    }
-}
-
-impl Pending {
-    pub fn add_to(&self, sums: &mut Aggregate) {
-        sums.merge(&self.sums);
-        sums.histogram.subtract(&self.withdrawn);
+        self.text.len() + self.total.text_bytes()
     }
 }

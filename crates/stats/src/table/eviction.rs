@@ -40,7 +40,7 @@ impl Table {
             return Some(place.remove());
         }
         let past = place.get_mut().take_total();
-        self.capacity.give_back(Size { entries: 0, text_bytes: past.total.callers.text_bytes() });
+        self.capacity.give_back(Size { entries: 0, text_bytes: past.total.text_bytes() });
         Some(past)
     }
 

@@ -12,10 +12,11 @@ use dashmap::mapref::entry::Entry as Place;
 use pgtally_sql::Fingerprint;
 
 use capacity::{Capacity, Size};
-pub(crate) use entry::{Delta, Entry, Lease, Pending};
+pub(crate) use entry::{Entry, Lease};
 
 use crate::aggregate::Aggregate;
 use crate::call::Query;
+use crate::delta::Delta;
 use crate::lock::lock;
 use crate::scope::{Id, Scope};
 use crate::settings::Settings;
@@ -90,15 +91,32 @@ impl Table {
         for mut place in self.entries.iter_mut() {
             let (&id, entry) = place.pair_mut();
             entry.recent_cost *= decay;
-            let Some(pending) = entry.pending.take() else { continue };
-            let text = (!entry.is_overflow).then(|| {
-                self.add_to_total(entry, |total| pending.add_to(total));
-                entry.recent_cost += pending.sums.counters.cost(EVICTION_COST_PER_CALL);
-                Arc::clone(&entry.text)
-            });
-            deltas.push(Delta { id, scope: Arc::clone(&entry.scope), text, pending });
+            for pending in std::mem::take(&mut entry.pending) {
+                let text = (!entry.is_overflow).then(|| {
+                    self.add_to_total(entry, |total| pending.add_to(total));
+                    entry.recent_cost += pending.sums.counters.cost(EVICTION_COST_PER_CALL);
+                    Arc::clone(&entry.text)
+                });
+                let (scope, truncated) = (Arc::clone(&entry.scope), entry.truncated);
+                deltas.push(Delta { id, scope, text, truncated, pending: Box::new(pending) });
+            }
         }
         deltas
+    }
+
+    /// Makes another registry's counts pending here, like a worker's.
+    pub fn absorb(&self, Delta { id, scope, text, truncated, pending }: Delta) {
+        let lease = text.and_then(|text| {
+            let query =
+                Query { fingerprint: id.fingerprint, text: &text, truncated, is_select: false };
+            self.lease(&scope, query, false)
+        });
+        let mut lease = lease.unwrap_or_else(|| self.lease_overflow(&scope));
+        lease.awaits_first_call &= pending.sums.counters.calls == 0;
+        self.release(lease, |entry| {
+            entry.truncated |= truncated;
+            entry.pending.push(*pending);
+        });
     }
 
     /// Adds saved counts, whatever the bound. Eviction must follow.

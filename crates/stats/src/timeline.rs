@@ -1,18 +1,19 @@
-//! The last hour, in periods that grow longer as they age.
+//! The last hour within a small budget, in periods that grow longer as they age.
+//!
+//! Findings look here, and so does a program that uses this crate alone. The proxy's history
+//! subscribes to the registry instead, and is exact.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::aggregate::{Aggregate, add};
+use crate::aggregate::Aggregate;
+use crate::delta::Delta;
 use crate::scope::Id;
-use crate::table::Delta;
-use crate::units::{HOUR, MILLISECOND, MINUTE, SECOND, millis, rfc3339, seconds};
+use crate::units::{HOUR, MILLISECOND, MINUTE, SECOND};
 
-/// How far back [`Registry::since`](crate::Registry::since) and a [`History`] can go.
+/// How far back [`Registry::since`](crate::Registry::since) and a [`History`](crate::History) can go.
 pub const MAX_HISTORY: Duration = Duration::from_nanos(HOUR);
 
 const SHORTEST_PERIOD: u64 = 10 * SECOND;
@@ -21,30 +22,13 @@ const LONGER_PERIODS: [(u64, u64); 2] = [(15 * MINUTE, 5 * MINUTE), (2 * MINUTE,
 /// Past this the largest period adds its lighter half to its `other`.
 const BUDGET_BYTES: usize = 6 << 20;
 
-/// Traffic over time.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct History {
-    pub points: Vec<Point>,
-}
-
-/// The traffic of one period.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Point {
-    pub time: String,
-    pub seconds: f64,
-    pub calls: u64,
-    pub errors: u64,
-    pub rows: u64,
-    pub total_ms: f64,
-}
-
 #[derive(Default)]
 pub(crate) struct Timeline {
     started: u64,
     /// By their start. One without traffic is not stored.
     periods: BTreeMap<u64, Period>,
+    /// The end of the latest period that the budget has thinned.
+    thinned_until: u64,
 }
 
 /// The sum of the latest periods.
@@ -52,6 +36,8 @@ pub(crate) struct Recent {
     pub started: u64,
     pub entries: HashMap<Id, Aggregate>,
     pub other: Aggregate,
+    /// Whether the budget has added some entries to `other`.
+    pub is_thinned: bool,
 }
 
 #[derive(Default)]
@@ -63,7 +49,7 @@ struct Period {
 
 impl Timeline {
     pub fn new(started: u64) -> Self {
-        Self { started, periods: BTreeMap::new() }
+        Self { started, ..Self::default() }
     }
 
     pub fn started(&self) -> u64 {
@@ -103,7 +89,10 @@ impl Timeline {
             part.entries.into_iter().for_each(|(id, sums)| whole.add(id, sums));
         }
         while self.periods.values().map(|period| period.bytes).sum::<usize>() > BUDGET_BYTES {
-            self.periods.values_mut().max_by_key(|period| period.bytes).map(Period::halve);
+            let largest = self.periods.iter_mut().max_by_key(|(_, period)| period.bytes);
+            let Some((&start, largest)) = largest else { break };
+            largest.halve();
+            self.thinned_until = self.thinned_until.max(period_at(start, now).end);
         }
     }
 
@@ -114,8 +103,12 @@ impl Timeline {
     }
 
     pub fn since(&self, cutoff: u64) -> Recent {
-        let mut recent =
-            Recent { started: cutoff, entries: HashMap::new(), other: Aggregate::default() };
+        let mut recent = Recent {
+            started: cutoff,
+            entries: HashMap::new(),
+            other: Aggregate::default(),
+            is_thinned: self.thinned_until > cutoff,
+        };
         for (id, sums) in self.parts_since(cutoff) {
             recent.entries.entry(id).or_default().merge(sums);
         }
@@ -127,8 +120,8 @@ impl Timeline {
         recent
     }
 
-    /// Of the entries `ids`, or of all traffic.
-    pub fn history(&self, ids: Option<&[Id]>, now: u64) -> History {
+    /// Each period's start, length and totals: of the entries `ids`, or of all traffic.
+    pub fn history(&self, ids: Option<&[Id]>, now: u64) -> Vec<(u64, u64, Aggregate)> {
         let mut points = Vec::new();
         let mut span = period_at(now.saturating_sub(HOUR).max(self.started), now);
         let nothing = Period::default();
@@ -145,7 +138,7 @@ impl Timeline {
             });
             span = period_at(span.end, now);
         }
-        History { points }
+        points
     }
 }
 
@@ -193,20 +186,12 @@ fn bytes_of(sums: &Aggregate) -> usize {
     OVERHEAD + size_of::<Aggregate>() + sums.heap_bytes()
 }
 
-fn point<'a>(start: u64, length: u64, parts: impl Iterator<Item = &'a Aggregate>) -> Point {
-    let [mut calls, mut errors, mut rows, mut nanos] = [0; 4];
-    for sums in parts {
-        add(&mut calls, sums.counters.calls);
-        add(&mut errors, sums.errors.total());
-        add(&mut rows, sums.counters.rows);
-        add(&mut nanos, sums.counters.nanos);
-    }
-    Point {
-        time: rfc3339(start),
-        seconds: seconds(length),
-        calls,
-        errors,
-        rows,
-        total_ms: millis(nanos),
-    }
+fn point<'a>(
+    start: u64,
+    length: u64,
+    parts: impl Iterator<Item = &'a Aggregate>,
+) -> (u64, u64, Aggregate) {
+    let mut sum = Aggregate::default();
+    parts.for_each(|part| sum.merge_totals(part));
+    (start, length, sum)
 }
