@@ -90,9 +90,8 @@ impl Access {
             Some(file) => Some(read_secret(file).map_err(output::whole)?),
             None => variable("PGTALLY_TOKEN"),
         };
-        #[allow(deprecated, reason = "it is the provider that the proxy uses")]
-        let ring = rustls::crypto::ring::default_provider();
-        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(ring.into()).build();
+        let provider = rustls::crypto::aws_lc_rs::default_provider();
+        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider.into()).build();
         // The token goes to the named address only: not to a web proxy, and not after a redirect.
         let config = ureq::Agent::config_builder()
             .tls_config(tls)

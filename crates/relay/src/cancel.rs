@@ -1,12 +1,12 @@
 //! Sends a CancelRequest to the server that issued its key.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::dial::{Dial, DialError};
 use crate::route::Route;
+use crate::shared::Shared;
 
 /// The keys of all open connections.
 #[derive(Clone, Default)]
@@ -26,14 +26,8 @@ pub(super) struct Registration {
 }
 
 impl CancelKeys {
-    pub(super) fn register(
-        &self,
-        key: &[u8],
-        route: &Arc<Route>,
-        resolved: Option<SocketAddr>,
-    ) -> Registration {
+    pub(super) fn register(&self, key: &[u8], route: &Arc<Route>, dial: Dial) -> Registration {
         let key = Arc::from(key);
-        let dial = Dial { resolved, ..Dial::default() };
         self.issuers().insert(Arc::clone(&key), Issuer { route: Arc::clone(route), dial });
         Registration { keys: self.clone(), key }
     }
@@ -44,12 +38,19 @@ impl CancelKeys {
         key: &[u8],
         packet: &[u8],
         listener: &Arc<Route>,
+        shared: &Shared,
     ) -> Result<(), DialError> {
         let issuer = self.issuers().get(key).cloned();
         let Issuer { route, dial } =
             issuer.unwrap_or_else(|| Issuer { route: Arc::clone(listener), dial: Dial::default() });
         route.upstream.cancel_requests.fetch_add(1, Relaxed);
-        let mut server = dial.connect(&route).await?.peer;
+        let mut server = dial.connect(&route).await?;
+        server.warn_of_plain_text(&route, shared);
+        // Poolers such as pgcat take nothing but a login after an SSLRequest that they declined.
+        if server.certificate.is_none() && route.connector.is_some() && !dial.without_tls {
+            server = server.redial().connect(&route).await?;
+        }
+        let mut server = server.peer;
         server.send(packet).await?;
         // A server need not close TLS in good order, so an error is an end like any other.
         let _ = server.fill(1).await;

@@ -60,11 +60,11 @@ fn route(proxy: &ProxySettings) -> Result<Route, RelayError> {
 /// The connection, and whether the server offers TLS.
 async fn probe(route: &Route) -> Result<(Server, bool), DialError> {
     let mut server = Dial::default().connect(route).await?;
-    if server.certificate.is_some() {
+    if server.certificate.is_some() || server.failed_handshake.is_some() {
         return Ok((server, true));
     }
     // A server answers one SSLRequest per connection, and this one may have had its turn.
-    server = Dial { without_tls: true, ..Dial::default() }.connect(route).await?;
+    server = server.redial().connect(route).await?;
     let limit = route.config.connect_timeout;
     let answer = tokio::time::timeout(limit, dial::offers_tls(&mut server.peer)).await;
     Ok((server, answer.map_err(|_| DialError::Timeout(limit))??))
@@ -87,6 +87,10 @@ fn client_leg(proxy: &ProxySettings) -> Diagnosis {
 }
 
 fn server_leg(proxy: &ProxySettings, server: &Server, offers_tls: bool) -> Diagnosis {
+    if let Some(cause) = &server.failed_handshake {
+        let state = format!("without TLS, since the handshake failed: {cause}");
+        return Verdict::Warning.saying(format!("server leg: {} answers {state}", proxy.upstream));
+    }
     let (verdict, state) = match (server.certificate.is_some(), proxy.upstream_tls) {
         (true, UpstreamTls::VerifyFull) => {
             (Verdict::Ok, "over TLS, with its certificate and name verified")
@@ -96,13 +100,9 @@ fn server_leg(proxy: &ProxySettings, server: &Server, offers_tls: bool) -> Diagn
             (Verdict::Ok, "over TLS, with its certificate not verified")
         }
         (true, _) => (Verdict::Ok, "over TLS, with its certificate verified but not its name"),
-        (false, UpstreamTls::Disable) if offers_tls => {
+        (false, _) if offers_tls => {
             (Verdict::Warning, "without TLS, though it offers TLS and may insist on it")
         }
-        (false, _) if offers_tls => (
-            Verdict::Warning,
-            "without TLS, since the handshake failed: set upstream_tls = \"require\" to see why",
-        ),
         (false, _) => (Verdict::Ok, "without TLS, which it does not offer"),
     };
     verdict.saying(format!("server leg: {} answers {state}", proxy.upstream))

@@ -2,8 +2,9 @@
 
 use crate::{Invalid, take_string, take_u32};
 
-/// `MAX_STARTUP_PACKET_LENGTH` in the server's `pqcomm.h`, which also has the request codes.
-pub const MAX_PACKET_BYTES: usize = 10_000;
+/// `MAX_STARTUP_PACKET_LENGTH` in the server's `pqcomm.h`, which also has the request codes, and
+/// the four bytes of the length, which the server does not count.
+pub const MAX_PACKET_BYTES: usize = 10_000 + 4;
 /// The record type of a TLS handshake, which opens a connection with direct TLS.
 pub const TLS_HANDSHAKE: u8 = 0x16;
 
@@ -100,8 +101,8 @@ mod tests {
     #[test]
     fn incomplete_differs_from_invalid() {
         assert_eq!(packet_length(b"\0\0\0"), Ok(None));
-        assert_eq!(packet_length(&10_000_u32.to_be_bytes()), Ok(Some(10_000)));
-        assert_eq!(packet_length(&10_001_u32.to_be_bytes()), Err(Invalid::StartupLength));
+        assert_eq!(packet_length(&10_004_u32.to_be_bytes()), Ok(Some(10_004)));
+        assert_eq!(packet_length(&10_005_u32.to_be_bytes()), Err(Invalid::StartupLength));
         assert_eq!(packet_length(b"GET / HTTP/1.1"), Err(Invalid::StartupLength));
     }
 

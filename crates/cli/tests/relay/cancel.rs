@@ -1,8 +1,10 @@
+use std::io::Write;
+
 use pgtally_testkit::{Authority, Batch, Config, Postgres, Script, Signal, Startup, eventually};
 
-use crate::stand_in::StandIn;
-use crate::start;
+use crate::stand_in::{StandIn, read, read_to_end};
 use crate::tls::{direct, forcing_tls};
+use crate::{SSL_REQUEST, start};
 
 fn fall_asleep(client: &mut Script, postgres: &Postgres) {
     client.send(Batch::new().query("SELECT pg_sleep(600)"));
@@ -57,4 +59,32 @@ fn an_unknown_key_goes_to_the_listeners_server_which_closes_first() {
     assert!(canceller.is_silent_for(std::time::Duration::from_millis(100)));
     drop(server);
     assert_eq!(canceller.until_closed().kinds(), "");
+}
+
+#[test]
+fn a_cancel_asks_for_no_tls_of_a_server_that_declines_it() {
+    let stand_in = StandIn::new();
+    let proxy = start(stand_in.config().proxy("upstream_tls = 'prefer'"));
+    let decline_tls = || {
+        let (mut server, request) = stand_in.accept();
+        assert_eq!(request, SSL_REQUEST);
+        server.write_all(b"N").unwrap();
+        server
+    };
+    let mut client = Script::open(proxy.port());
+    client.send(Startup::new().to_bytes());
+    let mut server = decline_tls();
+    read(&mut server, Startup::new().to_bytes().len());
+    server.write_all(b"R\0\0\0\x08\0\0\0\0K\0\0\0\x0cknownkeyZ\0\0\0\x05I").unwrap();
+    client.until_ready();
+
+    for key in [b"knownkey", b"otherkey"] {
+        let request = [&b"\0\0\0\x10\x04\xd2\x16\x2e"[..], key].concat();
+        let mut canceller = Script::open(proxy.port());
+        canceller.send(&request);
+        if key == b"otherkey" {
+            assert_eq!(read_to_end(&mut decline_tls()), b"");
+        }
+        assert_eq!(stand_in.accept().1, request);
+    }
 }

@@ -1,5 +1,7 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::Command;
 
 use pgtally_testkit::{Config, PATIENCE, Proxy, Startup};
 
@@ -35,6 +37,16 @@ impl StandIn {
         assert_eq!(read(&mut client, WELCOME.len()), WELCOME);
         (client, server)
     }
+}
+
+/// A proxy that finds names in the file `hosts` and nowhere else.
+pub fn start_with_hosts(hosts: &Path, config: Config) -> Proxy {
+    let script = r#"echo 'hosts: files' > "$0.conf" && mount --bind "$0.conf" /etc/nsswitch.conf &&
+                    mount --bind "$0" /etc/hosts && exec "$@""#;
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(hosts).arg(crate::BINARY);
+    command.env("RESOLV_MULTI", "on");
+    Proxy::try_start(command, config).unwrap()
 }
 
 pub fn read(stream: &mut TcpStream, length: usize) -> Vec<u8> {

@@ -1,3 +1,5 @@
+mod names;
+
 use std::io::Write;
 
 use pgtally_testkit::{Batch, Config, Postgres, Reply, Script, Startup, free_port};
@@ -58,6 +60,22 @@ fn protocol_3_2_and_its_negotiation_pass_unchanged() {
     });
     assert!(direct.0.starts_with('v'), "{direct:?}");
     assert_eq!(relayed, direct);
+}
+
+#[test]
+fn the_start_up_packet_has_the_servers_limit() {
+    let postgres = Postgres::start();
+    let proxy = start(Config::new(postgres.address()));
+    let padded = |bytes| Startup::new().parameter("options", &" ".repeat(bytes));
+    for (length, fits) in [(10_004, true), (10_005, false)] {
+        let packet = padded(length - padded(0).to_bytes().len()).to_bytes();
+        for port in [postgres.port(), proxy.port()] {
+            let mut client = Script::open(port);
+            client.send(&packet);
+            let is_challenged = client.read_array().is_ok_and(|first| &first == b"R");
+            assert_eq!(is_challenged, fits, "{length} bytes to port {port}");
+        }
+    }
 }
 
 #[test]
@@ -163,7 +181,7 @@ fn bad_first_packets_get_an_error_and_cannot_fill_the_log() {
     let proxy = start(StandIn::new().config());
     for (packet, sqlstate) in [
         (&b"GET / HTTP/1.1\r\n\r\n"[..], "08P01"),
-        (&10_001_u32.to_be_bytes(), "08P01"),
+        (&10_005_u32.to_be_bytes(), "08P01"),
         (b"\0\0\0\x0c\0\x03\0\0user", "08P01"),
         (b"\0\0\0\x08\0\x02\0\0", "0A000"),
     ] {

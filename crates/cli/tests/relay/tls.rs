@@ -1,3 +1,7 @@
+mod impostor;
+mod issue;
+mod oracle;
+
 use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
@@ -18,8 +22,7 @@ const SERVER_LEG_HAS_TLS: &str = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_bac
 pub fn direct(proxy: &Proxy, authority: &Authority, alpn: &[&[u8]]) -> Script {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(authority.certificate()).unwrap()).unwrap();
-    #[allow(deprecated, reason = "it is the provider that the proxy uses")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let mut config = builder.unwrap().with_root_certificates(roots).with_no_client_auth();
@@ -131,6 +134,11 @@ fn prefer_retries_without_tls_when_the_server_admits_only_that() {
     let postgres = Postgres::builder().tls(&leaf).hba("hostssl all all all reject").start();
     let proxy = start(Config::new(postgres.address()));
     assert_eq!(connect(&postgres, &proxy, "sslmode=disable").unwrap(), "f");
+
+    let negotiating = Startup::new().version(3, 2).parameter("_pq_.unheard_of", "on");
+    let mut client = Script::connect_with(proxy.port(), &negotiating);
+    assert_eq!(client.greeting().of_kind(b'v').count(), 1);
+    assert_eq!(client.query(SERVER_LEG_HAS_TLS).value(), "f");
 }
 
 #[test]

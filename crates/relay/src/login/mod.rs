@@ -2,6 +2,7 @@
 
 mod authenticate;
 mod greeting;
+mod open;
 mod reauthenticate;
 
 use std::io;
@@ -10,17 +11,16 @@ use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
 use pgtally_observe::{Identity, describe_client};
-use pgtally_wire::backend::{self, ErrorFields};
+use pgtally_wire::backend;
 use tokio::time::{Instant, timeout_at};
 
 use self::greeting::{Greeting, Startup};
-use crate::dial::{Dial, Server};
+use crate::dial::Server;
 use crate::listener::{Arrival, Evicted};
 use crate::refusal::Refusal;
 use crate::route::{Outcome, Permit, Route};
 use crate::shared::Shared;
 use crate::transport::{Frame, Peer};
-use crate::words::UpstreamTls;
 use crate::worker::Established;
 
 /// Of the settings and notices that follow AuthenticationOk.
@@ -85,7 +85,8 @@ pub(super) async fn serve(
     let Some((mut client, startup, permit)) = admitted else { return };
 
     let timed_out = Refusal::LoginTimeout(route.config.login_timeout);
-    let logging_in = timeout_at(deadline, log_in(&mut client, &startup.packet, permit, &route));
+    let logging_in =
+        timeout_at(deadline, log_in(&mut client, &startup.packet, permit, &route, &shared));
     match logging_in.await.unwrap_or(Err(timed_out.into())) {
         Ok(accepted) => {
             let handed_over = hand_over(client, accepted, startup, &route, &shared);
@@ -110,8 +111,8 @@ async fn receive(
             Err(refusal) => refusal,
         },
         Ok(Greeting::Cancel { key, packet }) => {
-            let forwarded = timeout_at(deadline, shared.cancel_keys.forward(&key, &packet, route));
-            if let Ok(Err(cause)) = forwarded.await
+            let forwarded = shared.cancel_keys.forward(&key, &packet, route, shared);
+            if let Ok(Err(cause)) = timeout_at(deadline, forwarded).await
                 && let Some(suppressed) = shared.may_log("cancel")
             {
                 let upstream = &route.config.name;
@@ -138,8 +139,10 @@ async fn log_in(
     packet: &[u8],
     permit: Permit,
     route: &Route,
+    shared: &Shared,
 ) -> Result<Accepted, Failure> {
-    let (mut server, first) = open(packet, route).await?;
+    let mut server = open::open(packet, route, shared).await?;
+    let first = server.peer.frame().await.map_err(|cause| Failure::of_server(route, cause))?;
     authenticate::relay(client, &mut server, first, route).await?;
     let (mut messages, mut key) = (BytesMut::new(), None);
     while messages.len() <= MAX_STARTUP_ANSWER_BYTES {
@@ -158,35 +161,6 @@ async fn log_in(
     Err(Failure::of_server(route, "it sent more than 1 MiB before ReadyForQuery"))
 }
 
-/// Connects, sends the start-up packet, and reads the first answer.
-async fn open(packet: &[u8], route: &Route) -> Result<(Server, Frame), Failure> {
-    let attempt = async |dial: Dial| {
-        let address = route.config.upstream.to_string();
-        let connected = dial.connect(route).await;
-        let mut server = connected.map_err(|cause| Refusal::Unreachable { address, cause })?;
-        let failed = |cause| Failure::of_server(route, cause);
-        server.peer.send(packet).await.map_err(failed)?;
-        let first = server.peer.frame().await.map_err(failed)?;
-        Ok::<_, Failure>((server, first))
-    };
-    let is_unauthorised = |frame: &Frame| {
-        frame.tag() == backend::ERROR_RESPONSE
-            && &ErrorFields::parse(frame.body()).sqlstate == b"28000"
-    };
-
-    let (server, first) = attempt(Dial::default()).await?;
-    // As libpq does, `prefer` tries again without TLS, for a `hostnossl` line in pg_hba.conf.
-    if route.config.upstream_tls == UpstreamTls::Prefer
-        && server.certificate.is_some()
-        && is_unauthorised(&first)
-        && let Ok(plain) = attempt(Dial { without_tls: true, ..Dial::default() }).await
-        && !is_unauthorised(&plain.1)
-    {
-        return Ok(plain);
-    }
-    Ok((server, first))
-}
-
 fn hand_over(
     client: Client,
     Accepted { server, messages, key, permit }: Accepted,
@@ -194,8 +168,7 @@ fn hand_over(
     route: &Arc<Route>,
     shared: &Shared,
 ) -> io::Result<()> {
-    let resolved = server.addresses.map(|addresses| addresses.remote);
-    let key = key.as_ref().map(Frame::body);
+    let (key, redial) = (key.as_ref().map(Frame::body), server.redial());
     let upstream = Arc::clone(&route.upstream.name);
     let mut identity = Identity::new(upstream, &startup.database, &startup.user);
     identity.application = startup.application;
@@ -208,7 +181,7 @@ fn hand_over(
         unread: [client.peer.unread, messages],
         identity,
         permit,
-        cancel_key: key.map(|key| shared.cancel_keys.register(key, route, resolved)),
+        cancel_key: key.map(|key| shared.cancel_keys.register(key, route, redial)),
     });
     Ok(())
 }

@@ -29,7 +29,7 @@ pub(super) async fn log_in(
     let password = frontend::password_or_mechanism(answer.body());
     let password = password.map_err(|invalid| Refusal::Protocol(invalid.to_string()))?;
 
-    let (mechanism, binding) = match server.certificate.as_ref().and_then(end_point_hash) {
+    let (mechanism, binding) = match server.certificate.as_deref().and_then(end_point_hash) {
         Some(hash) => (SCRAM_SHA_256_PLUS, ChannelBinding::tls_server_end_point(hash)),
         None => (SCRAM_SHA_256, ChannelBinding::unsupported()),
     };

@@ -1,5 +1,10 @@
 //! Certificates and TLS settings for both legs.
 
+mod certificate;
+mod chain;
+mod names;
+mod p521;
+mod pss;
 mod verify;
 
 use std::fmt::Display;
@@ -11,12 +16,15 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::NoServerSessionStorage;
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{ClientConfig, InconsistentKeys, ServerConfig};
+use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
+use rustls::{ClientConfig, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
+use x509_cert::spki::SubjectPublicKeyInfoRef;
 
-pub(super) use self::verify::end_point_hash;
-use self::verify::{Trust, Verifier};
+use self::certificate::Certificate;
+pub(super) use self::certificate::end_point_hash;
+use self::chain::Roots;
+use self::verify::Verifier;
 use crate::address::UpstreamAddress;
 use crate::error::RelayError;
 use crate::settings::ProxySettings;
@@ -45,12 +53,15 @@ impl Credentials {
             cause => bad_key(&cause),
         })?;
         let provider = provider();
-        let key = provider.key_provider.load_private_key(key).map_err(|cause| bad_key(&cause))?;
-        let certified = CertifiedKey::new(chain, key);
-        // Other errors only say that rustls cannot read the certificate, which clients may.
-        if certified.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
+        let inner = pss::inner_key(&key);
+        let is_pss = inner.is_some();
+        let key = provider.key_provider.load_private_key(inner.unwrap_or(key));
+        let key = key.map_err(|cause| bad_key(&cause))?;
+        if is_of_another(&*key, &certificate) == Some(true) {
             return Err(bad_key(&"it is not the key of the first certificate in tls_cert"));
         }
+        let certified =
+            CertifiedKey::new(chain, if is_pss { Arc::new(pss::Key(key)) } else { key });
 
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
@@ -67,25 +78,23 @@ impl Credentials {
 
 /// `None` where the server's leg never has TLS.
 pub(super) fn connector(proxy: &ProxySettings) -> Result<Option<TlsConnector>, RelayError> {
-    let trust = match (proxy.upstream_tls, &proxy.upstream_ca) {
-        _ if matches!(proxy.upstream, UpstreamAddress::Unix(_)) => return Ok(None),
+    let UpstreamAddress::Tcp { host, .. } = &proxy.upstream else { return Ok(None) };
+    let roots = match (proxy.upstream_tls, &proxy.upstream_ca) {
         (UpstreamTls::Disable, _) => return Ok(None),
         (UpstreamTls::Prefer, _) | (UpstreamTls::Require, None) => None,
         // As in libpq, `require` with a root certificate is `verify-ca`.
-        (mode, Some(file)) => {
-            let trust =
-                Trust::new(certificates("upstream_ca", file)?, mode == UpstreamTls::VerifyFull);
-            Some(trust.ok_or_else(|| {
-                bad_file("upstream_ca", file, &"none of its certificates is valid")
-            })?)
+        (_, Some(file)) => {
+            let unusable = || bad_file("upstream_ca", file, &"none of its certificates is valid");
+            Some(Roots::new(certificates("upstream_ca", file)?).ok_or_else(unusable)?)
         }
-        (mode, None) => {
+        (_, None) => {
             let roots = rustls_native_certs::load_native_certs().certs;
-            Some(Trust::new(roots, mode == UpstreamTls::VerifyFull).ok_or(RelayError::NoRoots)?)
+            Some(Roots::new(roots).ok_or(RelayError::NoRoots)?)
         }
     };
+    let host = (proxy.upstream_tls == UpstreamTls::VerifyFull).then(|| host.clone());
     let provider = provider();
-    let verifier = Verifier { trust, algorithms: provider.signature_verification_algorithms };
+    let verifier = Verifier { roots, host, algorithms: provider.signature_verification_algorithms };
     let mut config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(|cause| RelayError::Tls(cause.to_string()))?
@@ -97,12 +106,18 @@ pub(super) fn connector(proxy: &ProxySettings) -> Result<Option<TlsConnector>, R
     Ok(Some(Arc::new(config).into()))
 }
 
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone"
-)]
 fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    let mut provider = rustls::crypto::aws_lc_rs::default_provider();
+    provider.kx_groups = [rustls::crypto::aws_lc_rs::ALL_KX_GROUPS, &[&p521::Group]].concat();
+    Arc::new(provider)
+}
+
+/// Only a clear mismatch counts: clients may read a certificate that the proxy cannot.
+fn is_of_another(key: &dyn SigningKey, certificate: &[u8]) -> Option<bool> {
+    let certified = Certificate::parse(certificate).ok()?.public_key().ok()?;
+    let own = key.public_key()?;
+    let own = SubjectPublicKeyInfoRef::try_from(own.as_ref()).ok()?;
+    Some(own.subject_public_key != certified.subject_public_key)
 }
 
 /// At least one.

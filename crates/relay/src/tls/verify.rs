@@ -1,41 +1,23 @@
-//! Checks a server's certificate as libpq's modes do. They accept more than the web's rules:
-//! PostgreSQL's manual makes self-signed certificates that name their host only as a common name.
+//! Checks a server's certificate as libpq's modes do.
 
-use ring::digest;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use x509_cert::Certificate;
-use x509_cert::der::{Decode, Encode};
-use x509_cert::ext::pkix::SubjectAltName;
+use rustls::pki_types::{CertificateDer, ServerName, SignatureVerificationAlgorithm, UnixTime};
+use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
+use x509_cert::der::Encode;
+
+use super::certificate::{Certificate, Malformed};
+use super::chain::Roots;
+use super::names::Names;
+use super::pss;
 
 #[derive(Debug)]
 pub(super) struct Verifier {
     /// `None` accepts any certificate.
-    pub trust: Option<Trust>,
+    pub roots: Option<Roots>,
+    /// `None` accepts any name.
+    pub host: Option<String>,
     pub algorithms: WebPkiSupportedAlgorithms,
-}
-
-#[derive(Debug)]
-pub(super) struct Trust {
-    certificates: Vec<CertificateDer<'static>>,
-    roots: RootCertStore,
-    checks_name: bool,
-}
-
-impl Trust {
-    /// `None` if no certificate is usable.
-    pub(super) fn new(
-        certificates: Vec<CertificateDer<'static>>,
-        checks_name: bool,
-    ) -> Option<Trust> {
-        let mut roots = RootCertStore::empty();
-        let (added, _) = roots.add_parsable_certificates(certificates.iter().cloned());
-        (added > 0).then_some(Trust { certificates, roots, checks_name })
-    }
 }
 
 impl ServerCertVerifier for Verifier {
@@ -43,25 +25,19 @@ impl ServerCertVerifier for Verifier {
         &self,
         leaf: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
-        host: &ServerName<'_>,
+        server_name: &ServerName<'_>,
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let Some(trust) = &self.trust else { return Ok(ServerCertVerified::assertion()) };
-        if trust.certificates.contains(leaf) {
-            check_dates(&decode(leaf)?, now)?;
-        } else {
-            let (parsed, all) = (ParsedCertificate::try_from(leaf)?, self.algorithms.all);
-            verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                &trust.roots,
-                intermediates,
-                now,
-                all,
-            )?;
+        if let Some(roots) = &self.roots {
+            let of_pss_keys =
+                pss::ALGORITHMS.iter().map(|it| it as &dyn SignatureVerificationAlgorithm);
+            let algorithms: Vec<_> =
+                self.algorithms.all.iter().copied().chain(of_pss_keys).collect();
+            roots.verify(leaf, intermediates, now, &algorithms)?;
         }
-        if trust.checks_name && !has_only_common_name(leaf, host) {
-            verify_server_name(&ParsedCertificate::try_from(leaf)?, host)?;
+        if let Some(host) = &self.host {
+            Names::of(&Certificate::parse(leaf)?)?.check(host, server_name)?;
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -73,14 +49,9 @@ impl ServerCertVerifier for Verifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let leaf = decode(leaf)?;
-        let key = leaf.tbs_certificate().subject_public_key_info().subject_public_key.raw_bytes();
         let mapped = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
-        mapped
-            .flat_map(|(_, algorithms)| *algorithms)
-            .any(|algorithm| algorithm.verify_signature(key, message, signed.signature()).is_ok())
-            .then(HandshakeSignatureValid::assertion)
-            .ok_or(CertificateError::BadSignature.into())
+        let algorithms = mapped.flat_map(|(_, algorithms)| algorithms.iter().copied());
+        verify_by_any(algorithms, message, &Certificate::parse(leaf)?, signed)
     }
 
     fn verify_tls13_signature(
@@ -89,47 +60,30 @@ impl ServerCertVerifier for Verifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let key = decode(leaf)?.tbs_certificate().subject_public_key_info().to_der();
-        let key = key.map_err(|_| CertificateError::BadEncoding)?;
+        let leaf = Certificate::parse(leaf)?;
+        if let Some(algorithm) = pss::ALGORITHMS.iter().find(|it| it.scheme == signed.scheme) {
+            return verify_by_any([algorithm as _], message, &leaf, signed);
+        }
+        let key = leaf.key.to_der().map_err(Malformed::from)?;
         verify_tls13_signature_with_raw_key(message, &key.into(), signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        let of_pss_keys = pss::ALGORITHMS.iter().map(|algorithm| algorithm.scheme);
+        self.algorithms.supported_schemes().into_iter().chain(of_pss_keys).collect()
     }
 }
 
-/// The `tls-server-end-point` channel binding of RFC 5929, where the signature names its hash.
-pub(crate) fn end_point_hash(leaf: &CertificateDer<'_>) -> Option<Vec<u8>> {
-    let algorithm = match decode(leaf).ok()?.signature_algorithm().oid.to_string().as_str() {
-        // RSA with SHA-1 or SHA-256, and ECDSA with SHA-256.
-        "1.2.840.113549.1.1.5" | "1.2.840.113549.1.1.11" | "1.2.840.10045.4.3.2" => &digest::SHA256,
-        "1.2.840.113549.1.1.12" | "1.2.840.10045.4.3.3" => &digest::SHA384,
-        "1.2.840.113549.1.1.13" | "1.2.840.10045.4.3.4" => &digest::SHA512,
-        _ => return None,
-    };
-    Some(digest::digest(algorithm, leaf).as_ref().to_vec())
-}
-
-fn decode(leaf: &CertificateDer<'_>) -> Result<Certificate, CertificateError> {
-    Certificate::from_der(leaf).map_err(|_| CertificateError::BadEncoding)
-}
-
-fn check_dates(leaf: &Certificate, now: UnixTime) -> Result<(), CertificateError> {
-    let validity = leaf.tbs_certificate().validity();
-    if now.as_secs() < validity.not_before.to_unix_duration().as_secs() {
-        Err(CertificateError::NotValidYet)
-    } else if now.as_secs() > validity.not_after.to_unix_duration().as_secs() {
-        Err(CertificateError::Expired)
-    } else {
-        Ok(())
-    }
-}
-
-/// Whether the certificate has no alternative names, and `host` as its common name.
-fn has_only_common_name(leaf: &CertificateDer<'_>, host: &ServerName<'_>) -> bool {
-    let Ok(leaf) = decode(leaf) else { return false };
-    let signed = leaf.tbs_certificate();
-    matches!(signed.get_extension::<SubjectAltName>(), Ok(None))
-        && matches!(signed.subject().common_name(), Ok(Some(name)) if name.value().eq_ignore_ascii_case(&host.to_str()))
+fn verify_by_any<'a>(
+    algorithms: impl IntoIterator<Item = &'a dyn SignatureVerificationAlgorithm>,
+    message: &[u8],
+    leaf: &Certificate,
+    signed: &DigitallySignedStruct,
+) -> Result<HandshakeSignatureValid, Error> {
+    let key = leaf.public_key()?.subject_public_key.raw_bytes();
+    algorithms
+        .into_iter()
+        .any(|algorithm| algorithm.verify_signature(key, message, signed.signature()).is_ok())
+        .then(HandshakeSignatureValid::assertion)
+        .ok_or(CertificateError::BadSignature.into())
 }
