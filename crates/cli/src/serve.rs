@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::thread;
 
 use anyhow::{Context, Result};
-use pgtally_proxy::settings::{ListenAddress, ProxySettings, Settings, http_address};
+use pgtally_proxy::settings::{ListenAddress, Settings, http_address};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::logging::{Log, LogFormat, LogLevel};
@@ -75,7 +75,7 @@ impl Serve {
             return Settings::load(file).map_err(crate::output::whole);
         }
         let address = upstream::address(self.upstream.as_deref().unwrap_or_default())?;
-        let mut proxy = ProxySettings::from(self.options.proxy(address));
+        let mut proxy = self.options.proxy(address);
         if let Some(listen) = &self.listen {
             proxy.listen = listen.clone();
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use pgtally_proxy::config::{ProxyConfig, UpstreamAddress, UpstreamTls};
+use pgtally_proxy::settings::{ProxySettings, UpstreamAddress, UpstreamTls};
 
 const TLS_MODES: [&str; 5] = ["disable", "prefer", "require", "verify-ca", "verify-full"];
 
@@ -30,8 +30,8 @@ pub fn address(text: &str) -> Result<UpstreamAddress> {
 }
 
 impl UpstreamOptions {
-    pub fn proxy(&self, upstream: UpstreamAddress) -> ProxyConfig {
-        let mut proxy = ProxyConfig::new(upstream);
+    pub fn proxy(&self, upstream: UpstreamAddress) -> ProxySettings {
+        let mut proxy = ProxySettings::new(upstream);
         proxy.upstream_tls = self.upstream_tls.unwrap_or(proxy.upstream_tls);
         proxy.upstream_ca.clone_from(&self.upstream_ca);
         proxy.allow_passwordless = self.allow_passwordless;

@@ -14,8 +14,8 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
-use pgtally_proxy::Service;
-use pgtally_proxy::config::{Config, ListenAddress};
+use pgtally_proxy::service::Service;
+use pgtally_proxy::settings::{ListenAddress, Settings};
 use pgtally_stats::Snapshot;
 
 use self::environment::Environment;
@@ -101,13 +101,13 @@ impl Run {
         Ok(status.into())
     }
 
-    fn config(&self, environment: &Environment) -> Result<Config> {
+    fn config(&self, environment: &Environment) -> Result<Settings> {
         let mut proxy = self.options.proxy(upstream::address(&self.upstream)?);
         proxy.listen = ListenAddress::Tcp(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)));
         if self.options.upstream_tls.is_none() {
             tls::hand_over(environment, &mut proxy)?;
         }
-        let mut config = Config::new(proxy);
+        let mut config = Settings::new(proxy);
         config.http.listen = None;
         config.stats.folding = self.folding.folding()?;
         Ok(config)

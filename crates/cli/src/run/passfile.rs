@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use pgtally_proxy::config::UpstreamAddress;
+use pgtally_proxy::settings::UpstreamAddress;
 use tempfile::NamedTempFile;
 
 use super::environment::Environment;

@@ -4,15 +4,15 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use pgtally_proxy::config::UpstreamTls::{self, Disable, Prefer, Require, VerifyCa, VerifyFull};
-use pgtally_proxy::config::{ProxyConfig, UpstreamAddress};
+use pgtally_proxy::settings::UpstreamTls::{self, Disable, Prefer, Require, VerifyCa, VerifyFull};
+use pgtally_proxy::settings::{ProxySettings, UpstreamAddress};
 
 use super::environment::Environment;
 use crate::output;
 
 const WEAKEST_FIRST: [UpstreamTls; 5] = [Disable, Prefer, Require, VerifyCa, VerifyFull];
 
-pub fn hand_over(environment: &Environment, proxy: &mut ProxyConfig) -> Result<()> {
+pub fn hand_over(environment: &Environment, proxy: &mut ProxySettings) -> Result<()> {
     // libpq ignores every TLS setting there.
     if matches!(proxy.upstream, UpstreamAddress::Unix(_)) {
         return Ok(());
