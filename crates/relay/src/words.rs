@@ -27,7 +27,8 @@ pub enum UpstreamTls {
     VerifyFull,
 }
 
-/// Implements `Display` and `FromStr` from the word of each variant.
+/// Implements `Display` and `FromStr` from the word of each variant. It uses [`InvalidValue`] and
+/// [`invalid`], which must be in scope.
 #[macro_export]
 macro_rules! spelled {
     ($type:ident { $($variant:ident = $word:literal),+ } $(, refusing $refused:literal: $reason:expr)?) => {
@@ -38,13 +39,13 @@ macro_rules! spelled {
         }
 
         impl std::str::FromStr for $type {
-            type Err = $crate::InvalidValue;
+            type Err = InvalidValue;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
                 match text.trim().to_ascii_lowercase().as_str() {
                     $($word => Ok($type::$variant),)+
-                    $($refused => $crate::invalid($reason),)?
-                    _ => $crate::invalid(format!("{text:?} is not one of {}", [$($word),+].join(", "))),
+                    $($refused => invalid($reason),)?
+                    _ => invalid(format!("{text:?} is not one of {}", [$($word),+].join(", "))),
                 }
             }
         }

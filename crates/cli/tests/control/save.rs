@@ -103,3 +103,15 @@ fn a_failing_save_is_reported_once_and_stops_no_traffic() {
     eventually("that is logged", || !proxy.events("saving no longer fails").is_empty());
     assert_eq!(proxy.events("saving fails").len(), 1);
 }
+
+#[test]
+fn a_saved_snapshot_has_the_open_pauses() {
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("saved");
+    let proxy = start(saving_to(&file));
+    let mut client = Script::connect(proxy.port());
+    client.query("BEGIN");
+    eventually("the pause is saved", || {
+        fs::read_to_string(&file).is_ok_and(|saved| saved.contains("A transaction is idle now"))
+    });
+}

@@ -37,7 +37,7 @@ fn a_reload_folds_the_user_of_an_open_connection() {
     let mut client = Script::connect(proxy.port());
     let pattern = format!("{}*", &USER[..2]);
     proxy.reload(config().set("stats", &format!("fold_names = ['{pattern}']"))).success();
-    // Workers obey in order, so this is answered after the reload has reached them.
+    // Workers take commands in order, so this is answered after the reload has reached them.
     proxy.activity();
     client.query("SELECT 1");
     assert_eq!(proxy.statement("SELECT $1")["user"], pattern);

@@ -4,6 +4,7 @@ mod cancel;
 mod counting;
 mod cuts;
 mod drain;
+mod drivers;
 mod limits;
 mod stand_in;
 mod startup;

@@ -3,6 +3,7 @@
 use std::io;
 use std::mem;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use mio::unix::SourceFd;
@@ -155,7 +156,7 @@ fn watch(connection: &mut Connection<State>, key: usize, registry: &Registry) ->
     Ok(())
 }
 
-impl Output for [OwnedFd; 2] {
+impl Output for [Arc<OwnedFd>; 2] {
     /// An error shows again when the unsent bytes are tried.
     #[inline]
     fn write(&mut self, to: Side, bytes: &[u8]) -> usize {

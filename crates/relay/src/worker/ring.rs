@@ -1,12 +1,13 @@
-//! A safe face on io_uring, and the only `unsafe` in the project.
+//! A safe interface to io_uring.
 //!
 //! Receives land in buffers that the kernel picks, so a waiting connection holds none. Sends never
-//! wait: each has succeeded, come up short or failed by the time its turn ends, and only the last
-//! two post a completion. So no operation refers to a connection's memory between turns.
+//! wait, and a turn ends only when each has reported how much it sent. So no operation refers to a
+//! connection's memory between turns.
 
 use std::alloc::{Layout, alloc_zeroed, handle_alloc_error};
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use io_uring::types::{BufRingEntry, Fd};
@@ -32,7 +33,10 @@ pub(super) struct Ring {
     buffers: *mut u8,
     tail: u16,
     queued: Vec<squeue::Entry>,
-    sends: Vec<Sent>,
+    /// Keeps the descriptors in `queued` open, so that no other socket can take their numbers.
+    named: Vec<Arc<OwnedFd>>,
+    /// The token and the bytes of each send, until it completes.
+    sends: Vec<Option<(u64, Vec<u8>)>>,
     finished_sends: Vec<Sent>,
     completions: Vec<cqueue::Entry>,
 }
@@ -45,8 +49,7 @@ pub(super) struct Sent {
 }
 
 impl Ring {
-    /// Needs Linux 6.1. Tokens must be below 2^63, and a socket must stay open until the turn
-    /// after it was named.
+    /// Needs Linux 6.1. Tokens must be below 2^63.
     pub(super) fn new() -> io::Result<Ring> {
         let ring = IoUring::builder()
             .setup_single_issuer()
@@ -71,6 +74,7 @@ impl Ring {
             buffers: leak_pages(usize::from(BUFFERS) * BUFFER_BYTES),
             tail: 0,
             queued: Vec::new(),
+            named: Vec::new(),
             sends: Vec::new(),
             finished_sends: Vec::new(),
             completions: Vec::new(),
@@ -80,24 +84,22 @@ impl Ring {
     }
 
     /// Waits for data first, since trying a socket that was just emptied is wasted work.
-    pub(super) fn receive(&mut self, socket: BorrowedFd<'_>, token: u64) {
-        let receive = opcode::Recv::new(Fd(socket.as_raw_fd()), std::ptr::null_mut(), 0);
+    pub(super) fn receive(&mut self, socket: &Arc<OwnedFd>, token: u64) {
+        let receive = opcode::Recv::new(self.name(socket), std::ptr::null_mut(), 0);
         let entry = receive.buf_group(BUFFER_GROUP).ioprio(POLL_FIRST).build();
         self.queued.push(entry.flags(squeue::Flags::BUFFER_SELECT).user_data(token));
     }
 
-    pub(super) fn send(&mut self, socket: BorrowedFd<'_>, token: u64, bytes: Vec<u8>) {
-        // With MSG_WAITALL a short send counts as a failure, and so is reported.
-        let flags = libc::MSG_DONTWAIT | libc::MSG_WAITALL | libc::MSG_NOSIGNAL;
-        let send = opcode::Send::new(Fd(socket.as_raw_fd()), bytes.as_ptr(), bytes.len() as u32);
-        let entry = send.flags(flags).build().flags(squeue::Flags::SKIP_SUCCESS);
-        self.queued.push(entry.user_data(SEND | self.sends.len() as u64));
-        self.sends.push(Sent { token, result: Ok(bytes.len()), bytes });
+    pub(super) fn send(&mut self, socket: &Arc<OwnedFd>, token: u64, bytes: Vec<u8>) {
+        let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
+        let send = opcode::Send::new(self.name(socket), bytes.as_ptr(), bytes.len() as u32);
+        self.queued.push(send.flags(flags).build().user_data(SEND | self.sends.len() as u64));
+        self.sends.push(Some((token, bytes)));
     }
 
     /// `events` are those of poll(2).
-    pub(super) fn poll(&mut self, socket: BorrowedFd<'_>, events: i16, token: u64) {
-        let poll = opcode::PollAdd::new(Fd(socket.as_raw_fd()), events as u32);
+    pub(super) fn poll(&mut self, socket: &Arc<OwnedFd>, events: i16, token: u64) {
+        let poll = opcode::PollAdd::new(self.name(socket), events as u32);
         self.queued.push(poll.build().user_data(token));
     }
 
@@ -108,42 +110,55 @@ impl Ring {
 
     /// Submits what is queued and gathers completions, in one system call as a rule.
     pub(super) fn turn(&mut self, wait: bool) -> io::Result<()> {
-        let mut next = 0;
+        let outcome = self.submit(wait);
+        if outcome.is_err() {
+            // The kernel may still read the bytes of a send that has not completed.
+            std::mem::forget(std::mem::take(&mut self.sends));
+        }
+        self.queued.clear();
+        self.named.clear();
+        self.sends.clear();
+        outcome
+    }
+
+    fn submit(&mut self, wait: bool) -> io::Result<()> {
+        let (mut next, mut unfinished_sends) = (0, self.sends.len());
         loop {
             let mut submission = self.ring.submission();
             let room = submission.capacity() - submission.len();
             let batch = &self.queued[next..self.queued.len().min(next + room)];
-            // SAFETY: only sends refer to memory. `sends` holds it untouched until this loop has
-            // seen the queue empty, and MSG_DONTWAIT ends a send within its submission.
+            // SAFETY: only sends refer to memory, which `sends` holds until their completions.
             unsafe { submission.push_multiple(batch) }.expect("the batch fits the room");
             next += batch.len();
             drop(submission);
 
             let all_pushed = next == self.queued.len();
-            let blocks = wait && all_pushed && self.completions.is_empty();
-            match self
-                .ring
-                .submit_and_wait(usize::from(blocks))
-                .map_err(|cause| cause.raw_os_error())
-            {
+            let is_idle = self.completions.is_empty() && self.finished_sends.is_empty();
+            let blocks = all_pushed && (unfinished_sends > 0 || (wait && is_idle));
+            match self.ring.submit_and_wait(blocks.into()).map_err(|cause| cause.raw_os_error()) {
                 Ok(_) | Err(Some(libc::EINTR | libc::EBUSY | libc::EAGAIN)) => {}
                 Err(code) => return Err(io::Error::from_raw_os_error(code.unwrap_or(libc::EIO))),
             }
-            self.completions.extend(self.ring.completion());
-            let submission = self.ring.submission();
-            // A failed send could be among the completions that did not fit.
-            if all_pushed && submission.is_empty() && !submission.cq_overflow() {
-                break;
+            for completion in self.ring.completion() {
+                let Some(index) = completion.user_data().checked_sub(SEND) else {
+                    self.completions.push(completion);
+                    continue;
+                };
+                if let Some((token, bytes)) =
+                    self.sends.get_mut(index as usize).and_then(Option::take)
+                {
+                    self.finished_sends.push(Sent {
+                        token,
+                        bytes,
+                        result: outcome(completion.result()),
+                    });
+                    unfinished_sends -= 1;
+                }
+            }
+            if all_pushed && unfinished_sends == 0 && self.ring.submission().is_empty() {
+                return Ok(());
             }
         }
-        self.queued.clear();
-        for failed in self.completions.iter().filter(|completion| completion.user_data() >= SEND) {
-            if let Some(send) = self.sends.get_mut((failed.user_data() - SEND) as usize) {
-                send.result = outcome(failed.result());
-            }
-        }
-        self.finished_sends.append(&mut self.sends);
-        Ok(())
     }
 
     pub(super) fn sent(&mut self) -> impl Iterator<Item = Sent> {
@@ -153,7 +168,7 @@ impl Ring {
     /// Gives each other completion's token, with the bytes of a receive.
     pub(super) fn complete(&mut self, mut handle: impl FnMut(u64, Result<&[u8], Errno>)) {
         let mut completions = std::mem::take(&mut self.completions);
-        for completion in completions.drain(..).filter(|completion| completion.user_data() < SEND) {
+        for completion in completions.drain(..) {
             let buffer = cqueue::buffer_select(completion.flags());
             let bytes = outcome(completion.result()).map(|length| match buffer {
                 // SAFETY: the kernel has written `length` bytes to this buffer, and leaves it
@@ -167,6 +182,11 @@ impl Ring {
             }
         }
         self.completions = completions;
+    }
+
+    fn name(&mut self, socket: &Arc<OwnedFd>) -> Fd {
+        self.named.push(Arc::clone(socket));
+        Fd(socket.as_raw_fd())
     }
 
     fn provide(&mut self, buffer: u16) {

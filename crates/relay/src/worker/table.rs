@@ -25,7 +25,7 @@ pub(super) struct Inbox {
 
 pub(super) struct Connection<State> {
     /// The client's, then the server's.
-    pub sockets: [OwnedFd; 2],
+    pub sockets: [Arc<OwnedFd>; 2],
     pub link: Link,
     /// The driver's own.
     pub state: State,
@@ -102,7 +102,7 @@ impl<State: Default> Table<State> {
         self.inbox.connections.fetch_sub(1, Relaxed);
         let lingers = link.client_may_send();
         self.worker.observer.close(link.observed, self.worker.clock.now());
-        if lingers {
+        if let Some(client) = Arc::into_inner(client).filter(|_| lingers) {
             self.runtime.spawn(linger(client));
         }
     }
@@ -112,7 +112,7 @@ impl<State: Default> Table<State> {
             established;
         self.connections.insert(Box::new(Connection {
             link: Link::new([client.tls, server.tls], unread, identity, &mut self.worker),
-            sockets: [client.socket, server.socket],
+            sockets: [client.socket, server.socket].map(Arc::new),
             state: State::default(),
             _permit: permit,
             _cancel_key: cancel_key,

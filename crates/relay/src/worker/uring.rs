@@ -5,7 +5,6 @@
 //! full, or none is left, a plain read takes the rest.
 
 use std::io;
-use std::os::fd::AsFd;
 
 use pgtally_observe::Side;
 use rustix::io::Errno;
@@ -45,7 +44,7 @@ struct Token {
 impl Driver {
     pub(super) fn new(table: Table<State>) -> io::Result<Driver> {
         let mut ring = Ring::new()?;
-        ring.poll(table.inbox.waker.as_fd(), libc::POLLIN, WAKER);
+        ring.poll(&table.inbox.waker, libc::POLLIN, WAKER);
         // A sandbox may allow a ring to be made but not entered.
         ring.turn(false)?;
         // Two of the ring's buffers may be held besides: the one before, and the one asked for next.
@@ -58,13 +57,13 @@ impl Driver {
         loop {
             self.take_back_sends();
             if self.complete() {
-                self.ring.poll(self.table.inbox.waker.as_fd(), libc::POLLIN, WAKER);
+                self.ring.poll(&self.table.inbox.waker, libc::POLLIN, WAKER);
                 if self.table.run_commands(&mut self.touched).is_break() {
                     return Ok(());
                 }
             }
             std::mem::swap(&mut due, &mut self.touched);
-            // Once each, since a connection must not end in the turn that names its sockets.
+            // Once each, since a connection must not end while a send of its own is queued.
             due.sort_unstable();
             due.dedup();
             due.drain(..).for_each(|key| self.submit(key));
@@ -135,7 +134,7 @@ impl Driver {
 
         let mut sends = false;
         for side in Side::BOTH {
-            let (socket, index) = (sockets[side as usize].as_fd(), side as usize);
+            let (socket, index) = (&sockets[side as usize], side as usize);
             if !link.leg(side).has_unsent() || state.cancelled {
                 continue;
             }
@@ -148,7 +147,7 @@ impl Driver {
                 self.ring.poll(socket, libc::POLLOUT, token(side, true));
             }
         }
-        // A send that succeeds says nothing, but an end may be waiting for it.
+        // An end may be waiting for the send, so the connection is looked at again after it.
         if sends && (link.is_ending() || link.is_finished()) {
             self.touched.push(key);
         } else if link.is_finished() {
@@ -158,7 +157,7 @@ impl Driver {
             if link.wants_read(side)
                 && !std::mem::replace(&mut state.receiving[side as usize], true)
             {
-                self.ring.receive(sockets[side as usize].as_fd(), token(side, false));
+                self.ring.receive(&sockets[side as usize], token(side, false));
             }
         }
     }

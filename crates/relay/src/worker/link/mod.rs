@@ -1,5 +1,8 @@
 //! One connection's state. It knows no socket: a driver feeds it and asks what it wants.
 
+#[cfg(test)]
+mod tests;
+
 use bytes::BytesMut;
 use pgtally_observe::{Connection, Identity, Side};
 use pgtally_wire::frontend::{FLUSH_MESSAGE, TERMINATE_MESSAGE};
