@@ -75,6 +75,9 @@ enum Command {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
+    // With any handler, a write past RLIMIT_FSIZE is an error and does not end the process.
+    let _default_stays =
+        signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
     let outcome = match cli.command {
         None => cli.serve.execute(),
         Some(Command::Top(command)) => command.execute(),

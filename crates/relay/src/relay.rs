@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use pgtally_observe::{Activity, Source, Summary};
@@ -22,6 +22,7 @@ use crate::shared::Shared;
 use crate::worker::Workers;
 
 const DRAIN_SWEEP: Duration = Duration::from_millis(50);
+const PEER_CHECK: Duration = Duration::from_millis(500);
 /// How many more than `max_connections` may be silent so far, cancelling, or being refused.
 const SPARE_PENDING: usize = 1024;
 
@@ -75,6 +76,7 @@ impl Relay {
         let relay =
             Relay { shared: Arc::new(Shared::new(workers, clock)), running: Mutex::default() };
         relay.commit(prepared);
+        tokio::spawn(check_peers(Arc::downgrade(&relay.shared)));
         Ok(relay)
     }
 
@@ -84,7 +86,7 @@ impl Relay {
     }
 
     pub fn commit(&self, prepared: Prepared) {
-        self.shared.workers.configure(&prepared.settings.session);
+        self.shared.workers.configure(&prepared.settings);
         let mut running = self.running();
         let mut before = std::mem::take(&mut running.proxies);
         running.upstreams.retain(|_, upstream| upstream.connections() > 0);
@@ -195,5 +197,11 @@ impl Proxy {
         let any_port = matches!(wanted.listen, ListenAddress::Tcp(address) if address.port() == 0);
         self.listener.address == wanted.listen
             || (own.listen == wanted.listen && (!any_port || own.name == wanted.name))
+    }
+}
+
+async fn check_peers(shared: Weak<Shared>) {
+    while shared.upgrade().map(|shared| shared.workers.check_peers()).is_some() {
+        tokio::time::sleep(PEER_CHECK).await;
     }
 }

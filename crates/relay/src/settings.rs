@@ -13,6 +13,8 @@ pub struct Settings {
     /// 0 is one per core. It is read only at the start, like `io`.
     pub workers: usize,
     pub io: Io,
+    /// A peer that acknowledges nothing for this long is gone.
+    pub peer_timeout: Duration,
     pub proxies: Vec<ProxySettings>,
     pub session: pgtally_session::Settings,
 }
@@ -40,7 +42,13 @@ pub struct ProxySettings {
 
 impl Settings {
     pub fn new(proxies: Vec<ProxySettings>, session: pgtally_session::Settings) -> Settings {
-        Settings { workers: 0, io: Io::Auto, proxies, session }
+        Settings {
+            workers: 0,
+            io: Io::Auto,
+            peer_timeout: Duration::from_secs(60),
+            proxies,
+            session,
+        }
     }
 }
 

@@ -6,17 +6,14 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use pgtally_wire::{HEADER_BYTES, body_length};
-use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::{client, server};
 
-/// A peer that has vanished is found after two minutes of silence.
-const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
-    .with_time(Duration::from_secs(60))
-    .with_interval(Duration::from_secs(10))
-    .with_retries(6);
-const LINGER: Duration = Duration::from_secs(2);
+/// How long, and for how many bytes, a peer may write on to a connection that has ended. Until
+/// then it can finish a request and read the error; after that its write fails.
+pub(super) const LINGER: Duration = Duration::from_secs(2);
+pub(super) const LINGER_BYTES: u64 = 8 << 20;
 
 pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Sync + Unpin {
     /// Takes the non-blocking socket away from tokio.
@@ -55,8 +52,7 @@ impl Transport for client::TlsStream<Box<dyn Transport>> {
 }
 
 pub(super) fn tune(stream: &TcpStream) -> io::Result<()> {
-    stream.set_nodelay(true)?;
-    SockRef::from(stream).set_tcp_keepalive(&KEEPALIVE)
+    stream.set_nodelay(true)
 }
 
 /// One whole message of a login.
@@ -123,7 +119,8 @@ impl Peer {
         let closing = async {
             self.send(final_messages).await?;
             self.stream.shutdown().await?;
-            tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
+            tokio::io::copy(&mut (&mut self.stream).take(LINGER_BYTES), &mut tokio::io::sink())
+                .await
         };
         // An error means that the peer has already gone.
         let _ = tokio::time::timeout(LINGER, closing).await;

@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use pgtally_stats::Snapshot;
 use pgtally_testkit::{Config, Proxy, Script, Signal, eventually};
 use tempfile::TempDir;
 
-use crate::{config, start};
+use crate::{BINARY, config, start};
 
 fn saving_to(file: &Path) -> Config {
     config().set("stats", &format!("save = {file:?}\nsave_interval = '10ms'"))
@@ -114,4 +115,21 @@ fn a_saved_snapshot_has_the_open_pauses() {
     eventually("the pause is saved", || {
         fs::read_to_string(&file).is_ok_and(|saved| saved.contains("A transaction is idle now"))
     });
+}
+
+#[test]
+fn a_save_past_the_limit_on_file_size_fails_and_keeps_the_last_file() {
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("saved");
+    let mut limited = Command::new("sh");
+    limited.args(["-c", r#"ulimit -f 32 && exec "$0" "$@""#, BINARY]);
+    let proxy = Proxy::try_start(limited, saving_to(&file)).unwrap();
+    let mut client = Script::connect(proxy.port());
+    client.query("SELECT 1");
+    eventually("the call is saved", || saved_calls(&file) == Some(1));
+
+    client.query((0..300).map(|n| format!("SELECT 1 AS column_{n};")).collect::<String>());
+    eventually("the save fails", || proxy.log().contains("File too large"));
+    assert_eq!(client.query("SELECT 2").value(), "2");
+    assert!(saved_calls(&file).is_some_and(|calls| (1..301).contains(&calls)));
 }

@@ -6,6 +6,7 @@ mod cuts;
 mod drain;
 mod drivers;
 mod limits;
+mod peers;
 mod stand_in;
 mod startup;
 mod streaming;

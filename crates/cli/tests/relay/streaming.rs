@@ -11,7 +11,7 @@ use crate::stand_in::{StandIn, read, read_to_end};
 use crate::{DRIVERS, open_connections, start};
 
 /// Writes until the socket stays full, and says how much it took.
-fn fill(stream: &mut TcpStream) -> usize {
+pub fn fill(stream: &mut TcpStream) -> usize {
     stream.set_write_timeout(Some(Duration::from_millis(200))).unwrap();
     let mut written = 0;
     loop {

@@ -19,6 +19,8 @@ pub async fn serve(settings: Settings, file: Option<PathBuf>) -> Result<(), Serv
     let mut hangups = listen_for(SignalKind::hangup())?;
     let mut terminations = listen_for(SignalKind::terminate())?;
     let mut interrupts = listen_for(SignalKind::interrupt())?;
+    // Unhandled, it would end the process when a save meets RLIMIT_FSIZE. Now the write fails.
+    let _file_too_large = listen_for(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     let mut told_to_stop = async || {
         tokio::select! {
             _ = terminations.recv() => {}

@@ -29,6 +29,8 @@ table! {
         drain_delay: Duration = ZERO, |v| v.duration(ZERO..=HOUR);
         /// How long transactions may take to finish once `drain_delay` is over.
         drain_timeout: Duration = 30 * SECOND, |v| v.duration(ZERO..=DAY);
+        /// A peer that acknowledges nothing for this long is gone.
+        peer_timeout: Duration = 60 * SECOND, |v| v.duration(2 * SECOND..=HOUR);
     } with {
         proxies: Vec<ProxySettings>,
         http: HttpSettings,

@@ -22,7 +22,7 @@ pub use value::Track;
 impl Settings {
     pub fn for_relay(&self) -> pgtally_relay::Settings {
         let mut relay = pgtally_relay::Settings::new(self.proxies.clone(), self.for_sessions());
-        (relay.workers, relay.io) = (self.workers, self.io);
+        (relay.workers, relay.io, relay.peer_timeout) = (self.workers, self.io, self.peer_timeout);
         relay
     }
 

@@ -33,11 +33,13 @@ fn only_the_upstream_is_required() {
 
 #[test]
 fn every_key_is_read() {
-    let config = parse(
+    let parse = |source| file::parse(source, Path::new("/etc/pgtally"));
+    let settings = parse(
         r#"workers = 3
         io = "epoll"
         drain_delay = "2s"
         drain_timeout = "3s"
+        peer_timeout = "4s"
         http = { listen = "[::1]:80", token_file = "token" }
         console = { listen = 81, password_file = "/password" }
         metrics = { max_statements = 1, max_histograms = 2, pin = ["00000000000000FF"] }
@@ -72,9 +74,12 @@ fn every_key_is_read() {
         save_interval = "1s""#,
     )
     .unwrap();
-    for (set, default) in config.settings().iter().zip(parse(PROXY).unwrap().settings()) {
+    for (set, default) in settings.list().iter().zip(parse(PROXY).unwrap().list()) {
         assert_ne!(set.value, default.value, "{} kept its default", set.key);
     }
+    let config = Config::of(settings.clone());
+    assert_eq!(config.clone().over(settings.clone()), settings);
+    assert_eq!(Config::of(config.clone().over(Settings::default())), config);
     assert_eq!(config.stats.save.unwrap(), Path::new("/etc/pgtally/saved"));
     assert_eq!(config.console.unwrap().password_file, Path::new("/password"));
     assert_eq!(config.metrics.pin, [Fingerprint::from_bits(255)]);

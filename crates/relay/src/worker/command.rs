@@ -2,18 +2,19 @@
 
 use bytes::BytesMut;
 use pgtally_observe::{Activity, Identity, Summary};
-use pgtally_session::Settings;
 use tokio::sync::oneshot;
 
 use crate::cancel::Registration;
 use crate::route::Permit;
+use crate::settings::Settings;
 use crate::transport::Detached;
 
 pub(super) enum Command {
     Adopt(Box<Established>),
-    Configure(Settings),
+    Configure(Box<Settings>),
     Activity(oneshot::Sender<Vec<Activity>>),
     Summaries(oneshot::Sender<Vec<Summary>>),
+    CheckPeers,
     Drain,
     Stop(oneshot::Sender<()>),
 }

@@ -13,8 +13,9 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
 use super::buffers::READ_BYTES;
+use super::connection::Connection;
 use super::leg::Output;
-use super::table::{Connection, Table};
+use super::table::Table;
 
 const WAKER: Token = Token(usize::MAX);
 

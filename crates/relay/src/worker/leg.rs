@@ -29,6 +29,10 @@ pub(super) struct Leg {
     pub ended: bool,
     /// Nothing more can be written to it.
     pub broken: bool,
+    /// When it last sent something.
+    pub heard_at: u64,
+    /// It has been written to since it was last known to have acknowledged everything.
+    pub awaits_ack: bool,
 }
 
 impl Leg {
@@ -37,7 +41,15 @@ impl Leg {
             // Back-pressure already bounds what is written, to one read's worth.
             tls.set_buffer_limit(None);
         }
-        Leg { side, tls, unsent: Vec::new(), ended: false, broken: false }
+        Leg {
+            side,
+            tls,
+            unsent: Vec::new(),
+            ended: false,
+            broken: false,
+            heard_at: 0,
+            awaits_ack: false,
+        }
     }
 
     pub(super) fn has_tls(&self) -> bool {
@@ -118,6 +130,7 @@ impl Leg {
         if self.broken || bytes.is_empty() {
             return;
         }
+        self.awaits_ack = true;
         if self.unsent.is_empty() {
             bytes = &bytes[output.write(self.side, bytes)..];
             if bytes.is_empty() {

@@ -3,6 +3,7 @@
 
 mod buffers;
 mod command;
+mod connection;
 mod epoll;
 mod leg;
 mod link;
@@ -10,6 +11,8 @@ mod link;
 mod ring;
 mod state;
 mod table;
+#[expect(unsafe_code, reason = "no library has these two socket options")]
+mod tcp;
 mod uring;
 
 use std::num::NonZero;
@@ -52,7 +55,7 @@ impl Workers {
         clock: Clock,
     ) -> Result<Workers, RelayError> {
         let setup = WorkerSetup {
-            settings: settings.session.clone(),
+            settings: settings.clone(),
             budgets,
             registry: Arc::clone(registry),
             runtime: tokio::runtime::Handle::current(),
@@ -89,8 +92,16 @@ impl Workers {
         }
     }
 
-    pub(super) fn configure(&self, settings: &pgtally_session::Settings) {
-        self.handles.iter().for_each(|handle| handle.send(Command::Configure(settings.clone())));
+    pub(super) fn configure(&self, settings: &Settings) {
+        self.handles
+            .iter()
+            .for_each(|handle| handle.send(Command::Configure(settings.clone().into())));
+    }
+
+    /// Closes the connections whose peers have failed unnoticed.
+    pub(super) fn check_peers(&self) {
+        let busy = self.handles.iter().filter(|handle| handle.connections.load(Relaxed) > 0);
+        busy.for_each(|handle| handle.send(Command::CheckPeers));
     }
 
     /// Closes the connections that are idle now, and from now on any that begins a transaction.

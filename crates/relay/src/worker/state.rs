@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use pgtally_observe::Observer;
-use pgtally_session::{Budgets, Settings};
+use pgtally_session::Budgets;
 use pgtally_stats::Registry;
 
 use super::buffers::Buffers;
 use crate::clock::Clock;
+use crate::settings::Settings;
 
 /// What a worker is given at its start.
 #[derive(Clone)]

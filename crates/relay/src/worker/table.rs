@@ -4,16 +4,14 @@ use std::ops::ControlFlow;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
-use pgtally_observe::{Observer, Side};
-use rustix::net::{Shutdown, shutdown};
+use pgtally_observe::Observer;
 use slab::Slab;
 
-use super::command::{Command, Established};
-use super::link::Link;
+use super::command::Command;
+use super::connection::Connection;
 use super::state::{WorkerSetup, WorkerState};
-use crate::cancel::Registration;
-use crate::route::Permit;
 use crate::transport::linger;
 
 pub(super) struct Inbox {
@@ -23,40 +21,23 @@ pub(super) struct Inbox {
     pub connections: Arc<AtomicUsize>,
 }
 
-pub(super) struct Connection<State> {
-    /// The client's, then the server's.
-    pub sockets: [Arc<OwnedFd>; 2],
-    pub link: Link,
-    /// The driver's own.
-    pub state: State,
-    _permit: Permit,
-    _cancel_key: Option<Registration>,
-}
-
-impl<State> Connection<State> {
-    pub(super) fn pass_half_close(&mut self) {
-        if self.link.take_half_close() {
-            // If the server has gone, reading from it says so.
-            let _ = shutdown(&self.sockets[Side::Server as usize], Shutdown::Write);
-        }
-    }
-}
-
 pub(super) struct Table<State> {
     pub connections: Slab<Box<Connection<State>>>,
     pub worker: WorkerState,
     pub inbox: Inbox,
+    peer_timeout: Duration,
     runtime: tokio::runtime::Handle,
 }
 
 impl<State: Default> Table<State> {
     pub(super) fn new(inbox: Inbox, setup: WorkerSetup) -> Self {
         let WorkerSetup { settings, budgets, registry, runtime, clock } = setup;
-        let observer = Observer::new(settings, budgets, &registry, rand::random());
+        let observer = Observer::new(settings.session, budgets, &registry, rand::random());
         Table {
             connections: Slab::new(),
             worker: WorkerState::new(observer, clock),
             inbox,
+            peer_timeout: settings.peer_timeout,
             runtime,
         }
     }
@@ -71,8 +52,25 @@ impl<State: Default> Table<State> {
             let (now, observer) = (self.worker.clock.now(), &mut self.worker.observer);
             let observed = self.connections.iter_mut().map(|(_, c)| &mut c.link.observed);
             match command {
-                Command::Adopt(established) => touched.push(self.adopt(*established)),
-                Command::Configure(settings) => observer.configure(settings, observed),
+                Command::Adopt(established) => {
+                    let connection = Connection::new(*established, &mut self.worker);
+                    connection.watch(self.peer_timeout);
+                    touched.push(self.connections.insert(Box::new(connection)));
+                }
+                Command::Configure(settings) => {
+                    observer.configure(settings.session, observed);
+                    if settings.peer_timeout != self.peer_timeout {
+                        self.peer_timeout = settings.peer_timeout;
+                        self.connections.iter().for_each(|(_, c)| c.watch(self.peer_timeout));
+                    }
+                }
+                Command::CheckPeers => {
+                    for (key, connection) in &mut self.connections {
+                        if connection.check_peers(now, self.peer_timeout, &mut self.worker) {
+                            touched.push(key);
+                        }
+                    }
+                }
                 Command::Activity(reply) => drop(reply.send(observer.activity(observed, now))),
                 Command::Summaries(reply) => {
                     drop(reply.send(observer.summaries(observed.map(|c| &*c), now)));
@@ -97,25 +95,14 @@ impl<State: Default> Table<State> {
     }
 
     pub(super) fn remove(&mut self, key: usize) {
-        let Connection { sockets: [client, _server], link, _permit, .. } =
-            *self.connections.remove(key);
+        let mut connection = self.connections.remove(key);
+        connection.prepare_to_close();
+        let Connection { sockets: [client, _server], link, permit: _permit, .. } = *connection;
         self.inbox.connections.fetch_sub(1, Relaxed);
         let lingers = link.client_may_send();
         self.worker.observer.close(link.observed, self.worker.clock.now());
         if let Some(client) = Arc::into_inner(client).filter(|_| lingers) {
             self.runtime.spawn(linger(client));
         }
-    }
-
-    fn adopt(&mut self, established: Established) -> usize {
-        let Established { sockets: [client, server], unread, identity, permit, cancel_key } =
-            established;
-        self.connections.insert(Box::new(Connection {
-            link: Link::new([client.tls, server.tls], unread, identity, &mut self.worker),
-            sockets: [client.socket, server.socket].map(Arc::new),
-            state: State::default(),
-            _permit: permit,
-            _cancel_key: cancel_key,
-        }))
     }
 }

@@ -11,9 +11,10 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 
 use super::buffers::READ_BYTES;
+use super::connection::Connection;
 use super::leg::Deferred;
 use super::ring::{BUFFER_BYTES, Ring, Sent};
-use super::table::{Connection, Table};
+use super::table::Table;
 
 const WAKER: u64 = (1 << 63) - 1;
 

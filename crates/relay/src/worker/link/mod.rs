@@ -10,6 +10,7 @@ use pgtally_wire::frontend::{FLUSH_MESSAGE, TERMINATE_MESSAGE};
 use super::leg::{Deferred, Leg, Output};
 use super::state::WorkerState;
 use crate::refusal::admin_shutdown;
+use crate::transport::{LINGER, LINGER_BYTES};
 
 const QUIET_NANOS: u64 = 100_000_000;
 
@@ -19,6 +20,8 @@ pub(super) struct Link {
     server_was_shut: bool,
     /// The client's last bytes were a Terminate, so it will send nothing that could cause a reset.
     client_sent_terminate: bool,
+    /// Since when the client has been writing to a server that has gone, and how many bytes.
+    discarded: Option<(u64, u64)>,
 }
 
 impl Link {
@@ -34,6 +37,7 @@ impl Link {
             observed: worker.observer.open(identity, worker.clock.now()),
             server_was_shut: false,
             client_sent_terminate: false,
+            discarded: None,
         };
         for side in [Side::Server, Side::Client] {
             link.forward(side, &unread[side as usize], worker, &mut Deferred);
@@ -47,11 +51,14 @@ impl Link {
         &mut self.legs[side as usize]
     }
 
-    /// Back-pressure: a side is read only when all that it sent before has been written.
+    /// Back-pressure: a side is read only when all that it sent before has been written. A client
+    /// is still read after the server's end, or it could block in a write for ever.
     pub(super) fn wants_read(&self, side: Side) -> bool {
-        !self.legs[side as usize].ended
-            && !self.legs[side.other() as usize].has_unsent()
-            && !self.legs[Side::Server as usize].ended
+        let [client, server] = &self.legs;
+        match side {
+            Side::Client => !client.ended && (server.ended || !server.has_unsent()),
+            Side::Server => !server.ended && !client.has_unsent(),
+        }
     }
 
     #[inline]
@@ -150,11 +157,20 @@ impl Link {
         worker: &mut WorkerState,
         output: &mut impl Output,
     ) {
-        let [client, server] = &mut self.legs;
-        if plain.is_empty() || server.ended {
+        if plain.is_empty() {
             return;
         }
         let now = worker.clock.now();
+        self.leg(from).heard_at = now;
+        let [client, server] = &mut self.legs;
+        if from == Side::Client && (server.ended || server.broken) {
+            let (since, bytes) = self.discarded.get_or_insert((now, 0));
+            *bytes += plain.len() as u64;
+            client.broken |= *bytes > LINGER_BYTES || u128::from(now - *since) > LINGER.as_nanos();
+        }
+        if server.ended {
+            return;
+        }
         if from == Side::Server {
             // Counted first, so that a client that has its answer finds it counted.
             worker.observer.saw(&mut self.observed, from, plain, now);
