@@ -42,6 +42,7 @@ mod filter;
 mod findings;
 mod hot;
 mod lock;
+mod partial;
 mod registry;
 mod released;
 mod scope;

@@ -9,6 +9,7 @@ use crate::filter::Filter;
 use crate::findings::{self, Finding};
 use crate::hot::{Cache, Client, Recorder, Shared, WorkerCache};
 use crate::lock::lock;
+use crate::partial::Partial;
 use crate::released;
 use crate::scope::{Id, Scope};
 use crate::series::{Exporter, Series};
@@ -36,6 +37,7 @@ pub struct Registry {
     /// Readers share it while they go through the entries without `state`. Eviction and a reset
     /// need it alone, since they would make a reader count calls twice or not at all.
     removal: RwLock<()>,
+    partial: Mutex<Partial>,
 }
 
 /// What only readers and maintenance touch.
@@ -63,6 +65,7 @@ impl Registry {
             shared: Arc::default(),
             caches: Mutex::default(),
             removal: RwLock::default(),
+            partial: Mutex::default(),
             state: Mutex::new(State {
                 started: now,
                 now,
@@ -98,6 +101,20 @@ impl Registry {
     /// The state of one connection.
     pub fn client(&self, upstream: &str, database: &str, user: &str) -> Client {
         Client::new(Scope::new(upstream, database, user))
+    }
+
+    /// Says that a source has just missed traffic. `cause` is a sentence for the figures' readers.
+    #[doc(hidden)]
+    pub fn mark_partial(&self, cause: &str, now: u64) {
+        lock(&self.partial).mark(cause, now);
+    }
+
+    /// Gives a snapshot the causes that were marked in its span.
+    #[doc(hidden)]
+    pub fn add_partial_causes(&self, snapshot: &mut Snapshot) {
+        let partial = lock(&self.partial);
+        let causes = partial.causes(snapshot.started(), snapshot.taken());
+        causes.for_each(|cause| snapshot.add_partial_cause(cause));
     }
 
     /// Evicts, and moves series and history on. Call it whenever [`Self::wait_for_work`] returns.
@@ -160,6 +177,7 @@ impl Registry {
                 snapshot.add_entry(&entry.scope, entry.query(id), entry.total.clone())
             });
         }
+        self.add_partial_causes(&mut snapshot);
         Listing { snapshot, totals: Totals::new(&totals), matched }
     }
 
@@ -175,6 +193,7 @@ impl Registry {
                 .read(id, |entry| snapshot.add_entry(&entry.scope, entry.query(id), sums));
         }
         drop(state);
+        self.add_partial_causes(&mut snapshot);
         if recent.is_thinned {
             snapshot.add_partial_cause(THINNED);
         }
@@ -246,6 +265,7 @@ impl Registry {
         }
         state.restored_findings = snapshot.all_findings().to_vec();
         state.restored_findings_expire = snapshot.taken().saturating_add(HOUR);
+        snapshot.partial_causes.iter().for_each(|cause| self.mark_partial(cause, snapshot.taken()));
         snapshot.restore_into(&self.shared.table, &mut state.other);
         self.evict(&mut state);
     }

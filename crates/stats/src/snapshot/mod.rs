@@ -40,7 +40,7 @@ pub struct Snapshot {
     other: Aggregate,
     findings: Findings,
     /// Why statements may lack calls that they had, as sentences.
-    partial_causes: BTreeSet<String>,
+    pub(crate) partial_causes: BTreeSet<String>,
 }
 
 type Key = (Fingerprint, Arc<Scope>);
