@@ -7,8 +7,8 @@ pub struct Dialect {
     pub encoding: Encoding,
     /// When false, a backslash escapes in every string, as it does in `E'…'`.
     pub standard_conforming_strings: bool,
-    /// A `SET` may have changed the other two, and the server has not said so yet. Where a string
-    /// with a backslash ends is then unknown, so everything from there on is one constant.
+    /// The other two may be wrong, so everything from a string with a backslash on is one constant.
+    /// [`Reading`](crate::Reading) hides less, and covers dollar quotes too.
     pub unsettled: bool,
 }
 
@@ -23,12 +23,35 @@ impl Default for Dialect {
 }
 
 impl Encoding {
-    /// The encoding that the server reports by this name. An unknown one is read as UTF8.
+    /// As [`recognize`](Self::recognize), but an unknown name is read as UTF8.
     pub fn from_name(name: &[u8]) -> Self {
-        let known = (0..)
-            .zip(ENCODINGS)
-            .find(|(_, (known, ..))| name.eq_ignore_ascii_case(known.as_bytes()));
-        known.map_or_else(Self::default, |(index, _)| Self(index))
+        Self::recognize(name).unwrap_or_default()
+    }
+
+    /// The encoding that the server knows by this name or alias, in any case and punctuation.
+    pub fn recognize(name: &[u8]) -> Option<Self> {
+        let plain = |name: &[u8]| -> String {
+            let kept = name.iter().filter(|byte| byte.is_ascii_alphanumeric());
+            kept.map(|byte| char::from(byte.to_ascii_uppercase())).collect()
+        };
+        let mut name = plain(name);
+        if let Some(code_page) = name.strip_prefix("WINDOWS").filter(|rest| !rest.is_empty()) {
+            name = format!("WIN{code_page}");
+        }
+        let alias = ALIASES.iter().find(|(_, aliases)| aliases.contains(&name.as_str()));
+        let name = alias.map_or(name.as_str(), |(official, _)| official);
+        let mut known = (0..).zip(ENCODINGS);
+        known.find(|(_, (known, ..))| plain(known.as_bytes()) == name).map(|(index, _)| Self(index))
+    }
+
+    /// An encoding for each way in which the lexer can step through bytes.
+    pub(crate) fn one_of_each_layout() -> impl Iterator<Item = Self> {
+        let all = (0..ENCODINGS.len() as u8).map(Self);
+        all.filter(|one| !(0..one.0).any(|earlier| Self(earlier).lexes_like(*one)))
+    }
+
+    pub(crate) fn lexes_like(self, other: Self) -> bool {
+        self.layout() == other.layout() || !(self.hides_ascii() || other.hides_ascii())
     }
 
     /// `bytes` as text, with U+FFFD for what is not valid.
@@ -174,3 +197,26 @@ static ENCODINGS: &[(&str, Layout, Charset)] = {
         ("WIN1258", Single, Some(WINDOWS_1258)),
     ]
 };
+
+/// The other names in PostgreSQL's `pg_encname_tbl`, which a pooler passes on as a client wrote them.
+static ALIASES: &[(&str, &[&str])] = &[
+    ("UTF8", &["UNICODE"]),
+    ("SJIS", &["SHIFTJIS", "MSKANJI", "WIN932"]),
+    ("GBK", &["WIN936"]),
+    ("UHC", &["WIN949"]),
+    ("BIG5", &["WIN950"]),
+    ("LATIN1", &["ISO88591"]),
+    ("LATIN2", &["ISO88592"]),
+    ("LATIN3", &["ISO88593"]),
+    ("LATIN4", &["ISO88594"]),
+    ("LATIN5", &["ISO88599"]),
+    ("LATIN6", &["ISO885910"]),
+    ("LATIN7", &["ISO885913"]),
+    ("LATIN8", &["ISO885914"]),
+    ("LATIN9", &["ISO885915"]),
+    ("LATIN10", &["ISO885916"]),
+    ("KOI8R", &["KOI8"]),
+    ("WIN866", &["ALT"]),
+    ("WIN1251", &["WIN"]),
+    ("WIN1258", &["ABC", "TCVN", "TCVN5712", "VSCII"]),
+];

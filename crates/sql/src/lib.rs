@@ -39,6 +39,7 @@ mod lexer;
 mod list;
 mod name;
 mod normalizer;
+mod quoting;
 mod reader;
 mod statement;
 mod tags;
@@ -51,6 +52,7 @@ pub use fingerprint::{FINGERPRINT_VERSION, Fingerprint, ParseFingerprintError};
 pub use folding::{Folding, PatternError};
 pub use name::identifier;
 pub use normalizer::Normalizer;
+pub use quoting::{Reading, first_bare_backslash, first_string, has_stray_quote};
 pub use statement::{Kind, Statement};
 pub use tags::{TagKeys, Tags};
 

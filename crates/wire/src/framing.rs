@@ -65,6 +65,12 @@ impl Framer {
         self.kept.capacity()
     }
 
+    /// Frees all but the first `most` bytes of an unfinished message, and keeps no more of it.
+    pub fn keep_at_most(&mut self, most: usize) {
+        self.kept.truncate(most);
+        self.kept.shrink_to(most);
+    }
+
     fn next_across_chunks(
         &mut self,
         input: &mut &[u8],

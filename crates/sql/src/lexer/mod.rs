@@ -24,6 +24,8 @@ pub(crate) struct Lexer<'a> {
     pub(crate) first_comment: usize,
     /// A string was met whose end is unknown (`Dialect::unsettled`), and took all the rest.
     pub(crate) gave_up: bool,
+    /// The last token is a string, a quoted name or a comment that never ends.
+    pub(crate) unterminated: bool,
     /// Up to here every byte is a sign that a longer operator gave back.
     signs_until: usize,
 }
@@ -109,6 +111,7 @@ impl<'a> Lexer<'a> {
             token: Token::before(offset),
             first_comment: usize::MAX,
             gave_up: false,
+            unterminated: false,
             signs_until: 0,
         }
     }
@@ -212,6 +215,7 @@ impl<'a> Lexer<'a> {
 
     #[cold]
     fn unterminated(&mut self) {
+        self.unterminated = true;
         self.found(Class::String, self.sql.len(), hash::CONSTANT);
     }
 }
