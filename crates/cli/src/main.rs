@@ -9,6 +9,7 @@ mod normalize;
 mod output;
 mod report;
 mod run;
+mod script;
 mod serve;
 mod snapshot;
 mod source;

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use pgtally_proxy::config::Config;
-use pgtally_sql::{Dialect, Fingerprint, Folding, Normalizer};
+use pgtally_proxy::settings::Settings;
+use pgtally_sql::{Dialect, Folding, Normalizer};
 
+use crate::script::Script;
 use crate::{escape, output, source};
 
 const MAX_SCRIPT_BYTES: u64 = 256 << 20;
@@ -52,7 +53,7 @@ impl FoldingOptions {
 impl Normalize {
     pub fn execute(self) -> Result<ExitCode> {
         let folding = match &self.config {
-            Some(file) => Config::load(file).map_err(output::whole)?.stats.folding,
+            Some(file) => Settings::load(file).map_err(output::whole)?.stats.folding,
             None => self.folding.folding()?,
         };
         if io::stdin().is_terminal() {
@@ -65,7 +66,8 @@ impl Normalize {
             Dialect { standard_conforming_strings: !self.backslash_escapes, ..Dialect::default() };
 
         let mut batch = String::new();
-        for line in Script::new(&script, Normalizer::new(folding), dialect) {
+        let mut script = Script::new(&script, Normalizer::new(folding), dialect);
+        for line in &mut script {
             batch += &match self.json {
                 true => escape::json(&line)?,
                 false => format!("{}  {}\n", line.fingerprint, escape::visible(&line.query)),
@@ -75,70 +77,11 @@ impl Normalize {
             }
         }
         output::print(batch)?;
+        if script.ended_in_rows {
+            output::complain(
+                r"a COPY FROM STDIN has no closing \. line, so all that follows it was skipped as rows",
+            );
+        }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-#[derive(serde::Serialize)]
-struct Normalized {
-    fingerprint: Fingerprint,
-    query: String,
-}
-
-/// The statements of a script as psql would send them: without its own backslash commands, and
-/// without the rows that follow a `COPY … FROM STDIN`, whose values would pass for names.
-struct Script<'a> {
-    rest: &'a str,
-    normalizer: Normalizer,
-    dialect: Dialect,
-    may_hold_rows: bool,
-}
-
-impl<'a> Script<'a> {
-    fn new(script: &'a str, normalizer: Normalizer, dialect: Dialect) -> Self {
-        Script { rest: script, normalizer, dialect, may_hold_rows: true }
-    }
-
-    fn skip_copied_rows(&mut self) {
-        let mut length = 0;
-        for line in self.rest.split_inclusive('\n') {
-            length += line.len();
-            if line.trim_end() == r"\." {
-                self.rest = &self.rest[length..];
-                return;
-            }
-        }
-        // Searching again for each later COPY would take quadratic time.
-        self.may_hold_rows = false;
-    }
-}
-
-impl Iterator for Script<'_> {
-    type Item = Normalized;
-
-    fn next(&mut self) -> Option<Normalized> {
-        let statement = loop {
-            self.rest = self.rest.trim_ascii_start();
-            if !self.rest.starts_with('\\') {
-                let statement = self.normalizer.scan(self.rest.as_bytes(), self.dialect)?;
-                if !self.rest[statement.start..].starts_with('\\') {
-                    break statement;
-                }
-                self.rest = &self.rest[statement.start..];
-            }
-            self.rest = self.rest.split_once('\n')?.1;
-        };
-        let (sql, rest) = self.rest.split_at(statement.end);
-        let query = self.normalizer.text(sql.as_bytes(), self.dialect);
-        self.rest = rest;
-        if self.may_hold_rows && copies_from_stdin(&query) {
-            self.skip_copied_rows();
-        }
-        Some(Normalized { fingerprint: statement.fingerprint, query })
-    }
-}
-
-fn copies_from_stdin(query: &str) -> bool {
-    let query = query.to_ascii_uppercase();
-    query.starts_with("COPY ") && query.contains(" FROM STDIN")
 }

@@ -50,6 +50,24 @@ fn psqls_commands_and_copied_rows_are_no_statements() {
 }
 
 #[test]
+fn rows_are_skipped_however_their_copy_is_written() {
+    for copy in [
+        r"\copy t from stdin",
+        r"\COPY t (a, b) FROM pstdin WITH (FORMAT csv);",
+        "COPY t(a)FROM\n/* all */ STDIN;",
+        "COPY t FROM STDOUT; -- the server reads this as STDIN",
+        r"COPY t FROM STDIN \g",
+        "SELECT 1 \\gset\n\\copy t from stdin",
+    ] {
+        let closed = queries(&[], &format!("{copy}\r\no'secret;\tsecret\r\n\\.\r\nTABLE t;"));
+        assert_eq!(closed.last().unwrap(), "TABLE t", "{copy}");
+        let unclosed = normalize(&[], format!("{copy}\nsecret;\n"));
+        assert!(!format!("{closed:?}{unclosed}").contains("secret"), "{closed:?} {unclosed}");
+    }
+    assert_eq!(queries(&[], "\\copy t from 'file'\nTABLE a \\; TABLE b;"), ["TABLE a", "TABLE b"]);
+}
+
+#[test]
 fn backslashes_are_escapes_on_request() {
     assert_eq!(queries(&["--backslash-escapes"], r"SELECT 'a\'; secret'"), ["SELECT $1"]);
 }
