@@ -60,7 +60,7 @@ enum Command {
         #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
         duration: Duration,
     },
-    /// Copies the latest tables into docs/performance.md
+    /// Copies the latest tables into loadtests/RESULTS.md
     Publish,
     #[command(subcommand, hide = true)]
     Stub(stubs::Role),

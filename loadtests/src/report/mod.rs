@@ -80,7 +80,7 @@ impl Report {
 
 /// Fills each `<!-- bench NAME -->` … `<!-- end -->` of the page for which `results` has a NAME.md.
 pub fn publish(results: &Path, docs: &Path) -> Result<()> {
-    let path = docs.join("performance.md");
+    let path = docs.join("../loadtests/RESULTS.md");
     let page = fs::read_to_string(&path).with_context(|| path.display().to_string())?;
     let section = |name: &str| {
         let body = fs::read_to_string(results.join(format!("{name}.md"))).ok();
