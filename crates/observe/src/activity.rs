@@ -34,7 +34,7 @@ pub enum State {
     IdleInTransactionAborted,
     /// Only its encrypted bytes are seen.
     Encrypted,
-    /// Its statistics have stopped. A state that only a later release knows also reads as this.
+    /// Its statements are not followed for now. A state that only a later release knows also reads as this.
     #[serde(other)]
     Unobserved,
 }

@@ -14,12 +14,13 @@ use crate::reading::{Failure, Reading};
 use crate::summary::{Summary, Traffic};
 use crate::throttle::Throttle;
 
-/// Trouble with one connection stops that connection's statistics, and never reaches the caller.
+/// Trouble with one connection interrupts that connection's statistics, and never reaches the caller.
 pub struct Observer {
     context: Context,
     recorder: Recorder,
     registry: Arc<Registry>,
     throttle: Throttle,
+    flushes: Vec<usize>,
     /// The traffic of the connections that have ended, by upstream.
     ended: HashMap<Arc<str>, Traffic>,
 }
@@ -38,6 +39,7 @@ impl Observer {
             recorder: registry.recorder(seed),
             registry: Arc::clone(registry),
             throttle: Throttle::default(),
+            flushes: Vec::new(),
             ended: HashMap::new(),
         }
     }
@@ -64,6 +66,11 @@ impl Observer {
         self.connection(Reading::start(now, identity.replication), identity)
     }
 
+    /// A connection that is seen from anywhere. It is unobserved until a certain message boundary.
+    pub fn join(&self, identity: Identity, now: u64) -> Connection {
+        self.connection(Reading::join(now), identity)
+    }
+
     /// A connection whose bytes can only be counted.
     pub fn open_encrypted(&self, identity: Identity, now: u64) -> Connection {
         self.connection(Reading::encrypted(now), identity)
@@ -82,14 +89,32 @@ impl Observer {
         let Connection { reading, account } = connection;
         account.traffic.bytes[from as usize] += bytes.len() as u64;
         let mut sink = |event: Event<'_>| account.record(event, now, &mut self.recorder);
-        let read = reading.saw(from, bytes, now, &mut self.context, &mut sink);
-        read.unwrap_or_else(|cause| count_lost(account, &cause, &self.throttle, now))
+        self.flushes.clear();
+        let read = reading.saw(from, bytes, &mut self.flushes, now, &mut self.context, &mut sink);
+        read.unwrap_or_else(|cause| count_lost(account, &cause, &self.throttle, now));
+        &self.flushes
+    }
+
+    /// Bytes of one side were missed. It is unobserved until a certain message boundary.
+    pub fn gap(&mut self, Connection { reading, account }: &mut Connection, from: Side, now: u64) {
+        let mut sink = |event: Event<'_>| account.record(event, now, &mut self.recorder);
+        let noted = reading.gap(from, now, &mut self.context, &mut sink);
+        noted.unwrap_or_else(|cause| count_lost(account, &cause, &self.throttle, now));
     }
 
     /// A statement that was running counts as a failed call.
-    pub fn close(&mut self, Connection { reading, mut account }: Connection, now: u64) {
+    pub fn close(&mut self, connection: Connection, now: u64) {
+        self.remove(connection, true, now);
+    }
+
+    /// Stops following a connection that may go on. A statement that is running is not counted.
+    pub fn abandon(&mut self, connection: Connection, now: u64) {
+        self.remove(connection, false, now);
+    }
+
+    fn remove(&mut self, Connection { reading, mut account }: Connection, ended: bool, now: u64) {
         let mut sink = |event: Event<'_>| account.record(event, now, &mut self.recorder);
-        let closed = reading.close(now, &mut self.context, &mut sink);
+        let closed = reading.close(ended, now, &mut self.context, &mut sink);
         closed.unwrap_or_else(|cause| count_lost(&mut account, &cause, &self.throttle, now));
         self.recorder.disconnect(&mut account.client, now);
         *self.ended.entry(account.identity.upstream).or_default() += account.traffic;
@@ -185,10 +210,10 @@ impl Connection {
 /// Returns an empty result in place of the one that the session could not give.
 #[cold]
 fn count_lost<T: Default>(account: &mut Account, cause: &Failure, log: &Throttle, now: u64) -> T {
-    account.traffic.unobserved_connections += 1;
+    account.traffic.unobserved_connections = 1;
     if let Some(suppressed) = log.allow("unobserved", now) {
         let (upstream, pid) = (&*account.identity.upstream, account.identity.pid);
-        tracing::warn!(upstream, pid, %cause, suppressed, "a connection goes on without statistics");
+        tracing::warn!(upstream, pid, %cause, suppressed, "a connection is unobserved until its next certain message boundary");
     }
     T::default()
 }
@@ -204,7 +229,7 @@ mod tests {
     }
 
     #[test]
-    fn a_panic_ends_only_that_connections_statistics() {
+    fn a_panic_interrupts_only_that_connections_statistics() {
         let (mut observer, identity) = observer();
         let mut connections = [(); 2].map(|()| observer.open(identity.clone(), 0));
 
@@ -221,6 +246,9 @@ mod tests {
         assert_eq!(observed, [false, true]);
         assert_eq!(observer.summaries(&connections, 3)[0].traffic.unobserved_connections, 1);
         assert_eq!(observer.registry.snapshot(3).totals().calls, 1);
+
+        observer.saw(&mut connections[0], Side::Client, b"Q\0\0\0\x0dSELECT 7\0", 4);
+        assert_eq!(connections[0].state().0, State::Active);
     }
 
     #[test]

@@ -1,56 +1,81 @@
-//! Every call into a session. An error or a panic there ends that session, and nothing else.
+//! Every call into a session. An error or a panic there costs that session some calls, and nothing else.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
-use pgtally_session::{Context, Lost, Session, Sink, Statement, Status};
+use pgtally_session::{Context, Lost, Sender, Session, Sink, Statement, Status};
 
 use crate::activity::State;
 use crate::identity::Side;
 
 pub(crate) struct Reading {
+    /// `None` if the connection is encrypted.
     session: Option<Session>,
-    /// Its state while it has no session, and since when.
-    stopped: (State, u64),
+    /// When it began, or last lost track.
+    since: u64,
 }
 
-/// Why a session has just ended.
+/// Why a session has just lost track.
 pub(crate) type Failure = Box<dyn std::error::Error>;
 
 impl Reading {
     pub fn start(now: u64, replication: bool) -> Reading {
-        let session = Some(Session::new(now, replication));
-        Reading { session, stopped: (State::Unobserved, now) }
+        Reading { session: Some(Session::new(now, replication)), since: now }
+    }
+
+    pub fn join(now: u64) -> Reading {
+        Reading { session: Some(Session::join(now)), since: now }
     }
 
     pub fn encrypted(now: u64) -> Reading {
-        Reading { session: None, stopped: (State::Encrypted, now) }
+        Reading { session: None, since: now }
     }
 
-    /// The offsets in `bytes` at which to add a Flush.
+    /// `flushes` gains the offsets in `bytes` at which to add a Flush.
     #[inline]
-    pub fn saw<'a>(
+    pub fn saw(
         &mut self,
         from: Side,
         bytes: &[u8],
+        flushes: &mut Vec<usize>,
         now: u64,
-        context: &'a mut Context,
+        context: &mut Context,
         sink: &mut Sink<'_>,
-    ) -> Result<&'a [usize], Failure> {
-        let read = self.guarded(now, context, sink, |session, context, sink| match from {
-            Side::Client => session.client_sent(bytes, now, context, sink),
+    ) -> Result<Option<()>, Failure> {
+        self.guarded(now, context, sink, |session, context, sink| match from {
+            Side::Client => session.client_sends(bytes, Some(flushes), now, context, sink),
             Side::Server => session.server_sent(bytes, now, context, sink),
-        })?;
-        Ok(if read.is_some() && from == Side::Client { context.flush_offsets() } else { &[] })
+        })
     }
 
+    pub fn gap(
+        &mut self,
+        from: Side,
+        now: u64,
+        context: &mut Context,
+        sink: &mut Sink<'_>,
+    ) -> Result<Option<()>, Failure> {
+        let sender = if from == Side::Client { Sender::Client } else { Sender::Server };
+        self.since = now;
+        self.guarded(now, context, sink, |session, context, sink| {
+            session.gap(sender, context, sink);
+            Ok(())
+        })
+    }
+
+    /// `None` unless the session is following.
     pub fn status(&self) -> Option<Status> {
-        self.session.as_ref().map(Session::status)
+        self.session.as_ref().filter(|session| session.is_following()).map(Session::status)
     }
 
     /// The state, and when it began.
     pub fn state(&self) -> (State, u64) {
-        let Some(status) = self.status() else { return self.stopped };
+        let Some(status) = self.status() else {
+            return (
+                if self.session.is_some() { State::Unobserved } else { State::Encrypted },
+                self.since,
+            );
+        };
         let state = match status.state {
             pgtally_session::State::Active => State::Active,
             pgtally_session::State::Idle => State::Idle,
@@ -74,15 +99,19 @@ impl Reading {
             .map(Option::flatten)
     }
 
+    /// A statement that was running counts as a failed call, if the connection `ended`.
     pub fn close(
         self,
+        ended: bool,
         now: u64,
         context: &mut Context,
         sink: &mut Sink<'_>,
     ) -> Result<(), Failure> {
         let Some(session) = self.session else { return Ok(()) };
-        catch_unwind(AssertUnwindSafe(|| session.close(now, context, sink)))
-            .map_err(|_| recover(context))
+        let close = || {
+            if ended { session.close(now, context, sink) } else { session.abandon(context, sink) }
+        };
+        catch_unwind(AssertUnwindSafe(close)).map_err(|_| recover(context))
     }
 
     /// `None` if there is no session to run `step` on.
@@ -94,20 +123,16 @@ impl Reading {
         sink: &mut Sink<'_>,
         step: impl FnOnce(&mut Session, &mut Context, &mut Sink<'_>) -> Result<T, Lost>,
     ) -> Result<Option<T>, Failure> {
-        let session = &mut self.session;
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
-            let result = step(session.as_mut()?, context, sink);
-            if result.is_err() {
-                session.take()?.abandon(context, sink);
-            }
-            Some(result)
-        }));
-        let failure = match outcome.map(Option::transpose) {
-            Ok(Ok(value)) => return Ok(value),
+        let Some(session) = &mut self.session else { return Ok(None) };
+        let failure = match catch_unwind(AssertUnwindSafe(|| step(session, context, sink))) {
+            Ok(Ok(value)) => return Ok(Some(value)),
             Ok(Err(lost)) => lost.into(),
-            Err(_) => recover(context),
+            Err(_) => {
+                *session = Session::join(now);
+                recover(context)
+            }
         };
-        (self.session, self.stopped) = (None, (State::Unobserved, now));
+        self.since = now;
         Err(failure)
     }
 }

@@ -1,23 +1,30 @@
 //! Pairs what the server sends with the request at the front of the queue.
 
 use std::mem;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use pgtally_wire::backend::{self, CommandTag, ErrorFields, TransactionStatus};
 use pgtally_wire::frontend::Target;
 use pgtally_wire::{Framer, Message};
 
 use crate::exchange::{CopyMode, RequestKind};
-use crate::names::{Lifetime, Name, Portal};
-use crate::reader::{Effect, Sql};
-use crate::session::Step;
-use crate::{Event, Lost, Tally};
+use crate::name::Name;
+use crate::names::Lifetime;
+use crate::statement::{Class, Effect, Sql};
+use crate::step::Step;
+use crate::{Event, Lost, trial};
 
 /// An error's position follows its message, which may quote a long token.
 const ERROR_BYTES: usize = 64 << 10;
-const SETTING_BYTES: usize = 256;
+pub(crate) const SETTING_BYTES: usize = 256;
 
-pub(crate) fn read(step: &mut Step<'_, '_>, framer: &mut Framer, chunk: &[u8]) -> Result<(), Lost> {
+/// After an error, `rest` is what follows the message that caused it.
+#[inline]
+pub(crate) fn read(
+    step: &mut Step<'_, '_>,
+    framer: &mut Framer,
+    rest: &mut &[u8],
+) -> Result<(), Lost> {
     let keep = |tag| match tag {
         backend::ERROR_RESPONSE => ERROR_BYTES,
         backend::COMMAND_COMPLETE | backend::PARAMETER_STATUS | backend::READY_FOR_QUERY => {
@@ -26,8 +33,7 @@ pub(crate) fn read(step: &mut Step<'_, '_>, framer: &mut Framer, chunk: &[u8]) -
         _ => 0,
     };
     step.advance();
-    let mut rest = chunk;
-    while let Some(message) = framer.next(&mut rest, keep)? {
+    while let Some(message) = framer.next(rest, keep)? {
         let ledger = &mut step.exchange.ledger;
         ledger.running.bytes_out += message.wire_bytes() as u64;
         if message.tag == backend::DATA_ROW {
@@ -48,7 +54,7 @@ impl Step<'_, '_> {
 
     /// Counts a call, or a later batch of one.
     pub(crate) fn finish(&mut self, sql: Sql, error: Option<[u8; 5]>, continued: bool) {
-        self.known.last_statement = Some(Rc::clone(&sql.statement));
+        self.known.last_statement = Some(Arc::clone(&sql.statement));
         self.known.since = self.now;
         self.known.transaction.did_work = true;
         self.exchange.preparing = None;
@@ -62,8 +68,10 @@ impl Step<'_, '_> {
     pub(crate) fn end_transaction(&mut self) {
         let committed = self.known.transaction.end();
         self.known.names.end_transaction(committed == Some(true));
-        if let Some(committed) = committed {
-            (self.sink)(Event::TransactionEnded { committed });
+        match (committed, self.exchange.ledger.last_mut()) {
+            (Some(_), Some(unreported)) => unreported.committed = committed,
+            (Some(committed), None) => (self.sink)(Event::TransactionEnded { committed }),
+            (None, _) => {}
         }
     }
 
@@ -83,20 +91,24 @@ impl Step<'_, '_> {
     }
 
     /// Takes the front request off the queue, now that it has its whole answer.
-    pub(crate) fn pop(&mut self) -> Result<(), Lost> {
+    fn pop(&mut self) -> Result<(), Lost> {
         self.exchange.count_front_bytes();
         if self.exchange.pop().is_some_and(|request| request.flushed) {
             self.settle();
             self.carry_over();
         }
-        self.begin_front()
+        self.begin_front();
+        Ok(())
     }
 
     fn answer(&mut self, message: Message<'_>) -> Result<(), Lost> {
         use RequestKind::{Bind, Close, Describe, Execute, FunctionCall, Parse, Query};
         match message.tag {
             backend::READY_FOR_QUERY => return self.ready(TransactionStatus::parse(message.body)?),
-            backend::ERROR_RESPONSE => return self.failed(ErrorFields::parse(message.body)),
+            backend::ERROR_RESPONSE => {
+                self.failed(ErrorFields::parse(message.body));
+                return Ok(());
+            }
             backend::PARAMETER_STATUS => {
                 self.setting_changed(message.body);
                 return Ok(());
@@ -136,6 +148,7 @@ impl Step<'_, '_> {
             }
             (backend::COPY_IN_RESPONSE, Query(_) | Execute(_)) => {
                 self.exchange.front.copy = Some(CopyMode::In);
+                self.exchange.front.parsed = true;
                 Ok(())
             }
             (backend::COPY_BOTH_RESPONSE, Query(_)) => {
@@ -143,13 +156,15 @@ impl Step<'_, '_> {
                 self.known.last_statement = self.exchange.front.sql.take().map(|sql| sql.statement);
                 Ok(())
             }
-            (backend::EMPTY_QUERY_RESPONSE | backend::ROW_DESCRIPTION, Query(_))
+            (backend::ROW_DESCRIPTION | backend::COPY_OUT_RESPONSE, Query(_)) => {
+                self.exchange.front.parsed = true;
+                Ok(())
+            }
+            (backend::EMPTY_QUERY_RESPONSE, Query(_))
             | (backend::PARAMETER_DESCRIPTION, Describe(_))
             | (backend::FUNCTION_CALL_RESPONSE, FunctionCall)
-            | (
-                backend::COPY_OUT_RESPONSE | backend::COPY_DATA | backend::COPY_DONE,
-                Query(_) | Execute(_),
-            ) => Ok(()),
+            | (backend::COPY_OUT_RESPONSE, Execute(_))
+            | (backend::COPY_DATA | backend::COPY_DONE, Query(_) | Execute(_)) => Ok(()),
             (tag, _) => Err(Lost::UnexpectedAnswer(tag)),
         }
     }
@@ -157,17 +172,16 @@ impl Step<'_, '_> {
     fn parsed(&mut self, name: Name) -> Result<(), Lost> {
         let sql = self.exchange.front.sql.take();
         if let Some(sql) = &sql {
-            sql.statement.accepted.set(true);
+            self.context.reader.mark_parsed(&sql.statement);
         }
-        self.known.names.prepare(name, sql)?;
+        self.known.names.prepare(name, sql, &mut self.context.reader)?;
         self.exchange.preparing = Some(Target::Statement(name));
         self.pop()
     }
 
     fn bound(&mut self, portal: Name, statement: Name) -> Result<(), Lost> {
         let sql = self.claim(Target::Statement(statement));
-        let (carried, lifetime) = (Tally::default(), Lifetime::Transaction);
-        self.known.names.open(portal, Portal { sql, carried, counted: false, lifetime })?;
+        self.known.names.open(portal, sql, Lifetime::Transaction, &mut self.context.reader)?;
         self.exchange.preparing = Some(Target::Portal(portal));
         self.pop()
     }
@@ -199,7 +213,7 @@ impl Step<'_, '_> {
     /// One statement of a Query has completed.
     fn query_advanced(&mut self, tag: CommandTag<'_>) -> Result<(), Lost> {
         let front = &mut self.exchange.front;
-        front.any_completed = true;
+        (front.parsed, front.any_completed) = (true, true);
         let (length, end) = (front.end - front.start, front.end);
         match front.sql.take() {
             // A replication command may complete several times, or only stream.
@@ -213,7 +227,8 @@ impl Step<'_, '_> {
                 self.completed(sql, Some(tag), false)?;
             }
         }
-        self.exchange.read_front(end, &mut self.context.reader)
+        self.exchange.read_front(end, &mut self.context.reader);
+        Ok(())
     }
 
     fn completed(
@@ -225,33 +240,29 @@ impl Step<'_, '_> {
         if self.exchange.front.copy == Some(CopyMode::In) {
             self.exchange.end_copy_in();
         }
+        if self.known.on_trial && tag.is_some_and(|tag| !trial::can_complete(&sql, tag)) {
+            return Err(Lost::UnexpectedAnswer(backend::COMMAND_COMPLETE));
+        }
+        self.context.reader.mark_parsed(&sql.statement);
         let running = &mut self.exchange.ledger.running;
         *running += self.known.names.resolve(&mut sql);
         if !continued && let Some(rows) = tag.and_then(CommandTag::rows) {
             running.rows = rows;
         }
-        sql.statement.accepted.set(true);
+        self.known.dialect.may_have_changed |= sql.statement.class != Class::Begin;
 
         let (effect, tag) = (sql.effect, tag.map_or(&[][..], |tag| tag.0));
-        self.known.names.apply(&sql, tag)?;
+        let applied = self.known.names.apply(&sql, tag, &mut self.context.reader);
         self.finish(sql, None, continued);
         // Keeps the unreported calls bounded even if the clock stands still.
         self.exchange.ledger.advance(None, self.now, &self.context.settings, self.sink);
 
-        let transaction = &mut self.known.transaction;
-        let rolled_back = tag == b"ROLLBACK";
-        transaction.failing = rolled_back;
-        let changes_dialect =
-            matches!(effect, Effect::ChangeDialect | Effect::DiscardAll | Effect::Unread);
-        transaction.changed_dialect |= changes_dialect;
-        let may_undo = rolled_back || effect == Effect::EndTransaction;
-        self.known.dialect.unsettled |=
-            changes_dialect || (may_undo && transaction.changed_dialect);
+        self.known.transaction.failing = tag == b"ROLLBACK";
         if effect == Effect::EndTransaction {
             self.end_transaction();
             self.known.transaction.since = Some(self.now);
         }
-        Ok(())
+        applied
     }
 
     /// Keeps the time of a Parse or a Bind that was answered apart for the call that it prepares.

@@ -1,9 +1,9 @@
 use pgtally_sql::Folding;
 
 use crate::Budgets;
-use crate::event::{Class, Statement};
 use crate::exchange::Exchange;
 use crate::reader::Reader;
+use crate::statement::{Class, Statement};
 
 /// Enough for the connections that one thread has in mid-statement at a time.
 const MAX_SPARE_EXCHANGES: usize = 128;
@@ -41,8 +41,8 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Whether [`Context::flush_offsets`] can be other than empty. If so, a client's bytes must
-    /// be shown to the session before they are forwarded.
+    /// Whether a session may ask for a Flush to be added. If so, a client's bytes must be shown to
+    /// the session before they are forwarded.
     pub fn adds_flushes(&self) -> bool {
         self.track && (self.track_planning || self.track_pipelines)
     }
@@ -52,7 +52,7 @@ impl Settings {
     }
 
     pub(crate) fn tracks(&self, statement: &Statement) -> bool {
-        let utility = matches!(statement.class, Class::Instant | Class::Utility);
+        let utility = matches!(statement.class, Class::Begin | Class::Set | Class::Utility);
         self.track && (self.track_utility || !utility)
     }
 }
@@ -89,6 +89,7 @@ impl Context {
 
     /// Where the caller should add a Flush to the chunk last given to
     /// [`Session::client_sent`](crate::Session::client_sent), in rising order.
+    /// [`Session::client_sends`](crate::Session::client_sends) gives them to its caller instead.
     pub fn flush_offsets(&self) -> &[usize] {
         &self.flush_offsets
     }

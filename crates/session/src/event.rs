@@ -1,10 +1,8 @@
-use std::cell::Cell;
 use std::ops::AddAssign;
-use std::sync::Arc;
 
-use pgtally_sql::{Fingerprint, Tags};
+use pgtally_sql::Tags;
 
-use crate::budget::Charge;
+use crate::statement::{Comments, Statement};
 
 /// Where a session's events go.
 pub type Sink<'a> = dyn FnMut(Event<'_>) + 'a;
@@ -20,6 +18,7 @@ pub enum Event<'a> {
         after: &'a Statement,
         nanos: u64,
     },
+    /// It follows the calls of its transaction.
     TransactionEnded {
         committed: bool,
     },
@@ -35,6 +34,27 @@ pub struct Call<'a> {
     pub tally: Tally,
     /// The SQLSTATE, if it failed.
     pub error: Option<[u8; 5]>,
+    /// From the `traceparent` in its comments.
+    pub trace_id: Option<u128>,
+    /// A hash of the `request_id` in its comments.
+    pub request_id: Option<u64>,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub(crate) fn new(
+        (statement, comments): (&'a Statement, Option<&'a Comments>),
+        tally: Tally,
+        error: Option<[u8; 5]>,
+    ) -> Self {
+        let mut call =
+            Self { statement, tags: None, tally, error, trace_id: None, request_id: None };
+        if let Some(comments) = comments {
+            call.tags = Some(&comments.tags).filter(|tags| !tags.is_empty());
+            (call.trace_id, call.request_id) = (comments.trace_id, comments.request_id);
+        }
+        call
+    }
 }
 
 /// What a call took and moved.
@@ -62,39 +82,7 @@ impl AddAssign for Tally {
     }
 }
 
-/// A normalised statement, shared by the connections of a thread.
-#[derive(Debug)]
-pub struct Statement {
-    pub fingerprint: Fingerprint,
-    pub text: Arc<str>,
-    /// Its end was relayed unread.
-    pub truncated: bool,
-    pub(crate) class: Class,
-    /// It may do what a `SET` does, to any setting.
-    pub(crate) calls_set_config: bool,
-    /// The server has parsed it, so no stray quote has turned a value into names.
-    pub(crate) accepted: Cell<bool>,
-    pub(crate) _charge: Option<Charge>,
-}
-
-impl Statement {
-    pub fn is_select(&self) -> bool {
-        self.class == Class::Select
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Class {
-    Select,
-    Write,
-    /// `BEGIN`, `SAVEPOINT` and `SET`, which take no share of time that another statement can take.
-    Instant,
-    Utility,
-    /// Its text is not known.
-    Unknown,
-}
-
-/// Why a session can follow its connection no further. The traffic need not care.
+/// Why a session cannot follow its connection until the next certain message boundary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Lost {

@@ -4,15 +4,21 @@
 //! every earlier request has succeeded or failed, so nothing ever has to be undone.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use pgtally_sql::Dialect;
+use pgtally_sql::Reading;
 use pgtally_wire::frontend::{self, Target};
 
 use crate::Lost;
+use crate::budget::Meter;
+use crate::dialect::ReportedDialect;
 use crate::ledger::Ledger;
-use crate::names::Name;
-use crate::reader::{Reader, Sql, Text};
+use crate::name::Name;
+use crate::reader::{Reader, Text};
+use crate::statement::{Comments, Sql};
 
+/// What is left of the running request's SQL when memory is short: enough to show how it begins.
+const KEPT_BYTES: usize = 4096;
 /// More than the socket buffers between the proxy and a server can hold of any real pipeline.
 const MAX_PENDING: usize = 500_000;
 
@@ -75,9 +81,13 @@ pub(crate) struct Front {
     /// Where that statement begins and ends in the request's SQL.
     pub start: usize,
     pub end: usize,
-    /// The server lexes a whole Query by the settings that it began with.
-    pub dialect: Dialect,
+    /// The server has begun to answer, so it has parsed the whole request.
+    pub parsed: bool,
     pub any_completed: bool,
+    /// Whether the text had a stray quote, noted before it was dropped.
+    pub stray_quote: Option<bool>,
+    /// Its dialect is in doubt, but the next ReadyForQuery can settle that.
+    confirmable: bool,
     pub failed: bool,
     pub copy: Option<CopyMode>,
 }
@@ -94,7 +104,13 @@ pub(crate) struct Exchange {
     /// The SQL of all requests in order, from `sql_start` on.
     sql: Vec<u8>,
     sql_start: usize,
+    /// The longest since the queue was empty.
+    pub longest_text: usize,
     pub front: Front,
+    /// How the front's SQL is read. The server lexes a whole Query by the settings that it began with.
+    reading: Reading,
+    /// The comments anywhere in the front's SQL, if it goes on after its first statement.
+    shared_comments: Option<Arc<Comments>>,
     pub ledger: Ledger,
     /// What the answers since the last call have prepared or described.
     pub preparing: Option<Target<Name>>,
@@ -110,6 +126,7 @@ impl Exchange {
         }
         let kept = &sql.bytes[..sql.bytes.len().min(most)];
         self.sql.extend_from_slice(kept);
+        self.longest_text = self.longest_text.max(kept.len());
         Stored { length: kept.len() as u32, truncated: sql.cut_short || sql.bytes.len() > most }
     }
 
@@ -130,7 +147,7 @@ impl Exchange {
         }
         if self.requests.is_empty() {
             self.sql.clear();
-            self.sql_start = 0;
+            (self.sql_start, self.longest_text) = (0, 0);
         }
         Some(request)
     }
@@ -167,32 +184,119 @@ impl Exchange {
     }
 
     /// Each request with its SQL.
-    pub(crate) fn iter(&self, dialect: Dialect) -> impl Iterator<Item = (RequestKind, Text<'_>)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (RequestKind, &[u8])> {
         let mut sql = &self.sql[self.sql_start..];
         self.requests.iter().map(move |request| {
-            let Stored { length, truncated } = request.kind.stored();
             let bytes;
-            (bytes, sql) = sql.split_at(length as usize);
-            (request.kind, Text { bytes, truncated, dialect })
+            (bytes, sql) = sql.split_at(request.kind.stored().length as usize);
+            (request.kind, bytes)
         })
     }
 
-    pub(crate) fn front_text(&self) -> Option<Text<'_>> {
-        self.iter(self.front.dialect).next().map(|(_, text)| text)
+    /// Empty unless the front is a Query or a Parse.
+    #[inline]
+    pub(crate) fn front_text(&self) -> Text<'_> {
+        let Stored { length, truncated } =
+            self.front_kind().map(RequestKind::stored).unwrap_or_default();
+        Text {
+            bytes: &self.sql[self.sql_start..][..length as usize],
+            truncated,
+            reading: self.reading,
+        }
+    }
+
+    /// Reads the first statement of the request that has just reached the front.
+    #[inline]
+    pub(crate) fn begin_front(&mut self, dialect: &ReportedDialect, reader: &mut Reader) {
+        let Text { bytes, truncated, .. } = self.front_text();
+        let reading = Reading::of(bytes, dialect.likely, truncated);
+        let length = bytes.len();
+        self.reading = reading;
+        self.front.confirmable =
+            reading.doubt.is_some() && dialect.is_known() && reading.dialect == dialect.likely;
+        if self.front.confirmable {
+            self.ledger.confirmation.get_or_insert_default();
+        }
+        self.shared_comments = None;
+        self.read_front(0, reader);
+        if self.front.end < length {
+            self.share_comments(reader);
+        }
     }
 
     /// Reads the front request's statement that begins at `start`.
-    pub(crate) fn read_front(&mut self, start: usize, reader: &mut Reader) -> Result<(), Lost> {
-        let found = match self.front_text() {
-            Some(text) if start < text.bytes.len() || text.truncated => {
-                reader.first(text.from(start))?
-            }
-            _ => None,
+    pub(crate) fn read_front(&mut self, start: usize, reader: &mut Reader) {
+        let text = self.front_text();
+        let found = if start < text.bytes.len() || text.truncated {
+            let confirmation = self.ledger.confirmation.as_ref().filter(|_| self.front.confirmable);
+            reader.statement_at(&text, start, confirmation)
+        } else {
+            None
         };
         self.front.start = start;
-        self.front.end = start + found.as_ref().map_or(0, |(_, length)| *length);
+        self.front.end = found.as_ref().map_or(start, |(_, end)| *end);
         self.front.sql = found.map(|(sql, _)| sql);
-        Ok(())
+        if let Some(shared) = &self.shared_comments
+            && let Some(sql) = &mut self.front.sql
+        {
+            sql.comments.get_or_insert_with(|| Arc::clone(shared));
+        }
+    }
+
+    /// A library tags what it sends, not each statement, and may do so after the final semicolon.
+    fn share_comments(&mut self, reader: &mut Reader) {
+        let text = self.front_text();
+        if text.from(self.front.end).trim_ascii().is_empty() {
+            return;
+        }
+        let only_one = !reader.has_statement(&text, self.front.end);
+        let shared = reader.comments(&text, 0..text.reading.doubt.unwrap_or(text.bytes.len()));
+        if let Some(sql) = self.front.sql.as_mut().filter(|sql| only_one || sql.comments.is_none())
+        {
+            sql.comments.clone_from(&shared);
+        }
+        self.shared_comments = shared;
+    }
+
+    /// Whether the front's SQL has a stray quote.
+    pub(crate) fn has_stray_quote(&self) -> bool {
+        let Text { bytes, truncated, reading } = self.front_text();
+        let check = || pgtally_sql::has_stray_quote(bytes, reading.dialect, truncated);
+        self.front.stray_quote.unwrap_or_else(check)
+    }
+
+    /// Frees the SQL of the running statement, which has been read. With `all`, also that of the
+    /// statements after it, which then count as unread.
+    pub(crate) fn drop_text(&mut self, all: bool) {
+        let text = self.front_text();
+        let is_read = self.front.sql.is_some() && text.from(self.front.end).trim_ascii().is_empty();
+        let drops_front = text.bytes.len() > KEPT_BYTES && (is_read || all);
+        if drops_front && !text.truncated {
+            self.front.stray_quote = Some(self.has_stray_quote());
+        }
+        if !drops_front && (!all || self.sql.capacity() < Meter::STEP) {
+            return;
+        }
+
+        let (mut kept, mut rest) = (Vec::new(), &self.sql[self.sql_start..]);
+        for (index, request) in self.requests.iter_mut().enumerate() {
+            let (RequestKind::Query(stored) | RequestKind::Parse(_, stored)) = &mut request.kind
+            else {
+                continue;
+            };
+            let mut sql;
+            (sql, rest) = rest.split_at(stored.length as usize);
+            if index == 0 && drops_front {
+                sql = &sql[..KEPT_BYTES];
+            } else if all && kept.len() + sql.len() > Meter::STEP / 2 {
+                sql = &[];
+            }
+            stored.truncated |= sql.len() < stored.length as usize;
+            stored.length = sql.len() as u32;
+            kept.extend_from_slice(sql);
+        }
+        kept.shrink_to_fit();
+        (self.sql, self.sql_start) = (kept, 0);
     }
 
     /// When the server was first asked for the answer that is due. A client may pause between

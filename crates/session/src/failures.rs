@@ -2,24 +2,22 @@
 
 use std::mem;
 
-use pgtally_sql::Encoding;
 use pgtally_wire::backend::ErrorFields;
 use pgtally_wire::frontend::Target;
 
-use crate::Lost;
 use crate::exchange::{CopyMode, RequestKind};
-use crate::reader::{Effect, Sql};
-use crate::session::Step;
+use crate::proof::{SYNTAX_ERROR, follows_the_parse};
+use crate::statement::{Effect, Sql};
+use crate::step::Step;
 
-const SYNTAX_ERROR: [u8; 5] = *b"42601";
 const CONNECTION_FAILURE: [u8; 5] = *b"08006";
 
 impl Step<'_, '_> {
-    pub(crate) fn failed(&mut self, error: ErrorFields) -> Result<(), Lost> {
+    pub(crate) fn failed(&mut self, error: ErrorFields) {
         self.known.ended |= error.fatal;
-        let Some(request) = self.exchange.front_kind() else { return Ok(()) };
+        let Some(request) = self.exchange.front_kind() else { return };
         if self.exchange.discarding || mem::replace(&mut self.exchange.front.failed, true) {
-            return Ok(());
+            return;
         }
         self.known.transaction.failing = true;
         // Whether the server read a COPY's Syncs before it failed, and so ignored them, is unknown.
@@ -30,7 +28,7 @@ impl Step<'_, '_> {
 
         let mut continued = false;
         let blamed = match request {
-            RequestKind::Query(_) | RequestKind::Parse(..) => self.blame_in_text(error)?,
+            RequestKind::Query(_) | RequestKind::Parse(..) => self.blame_in_text(error),
             RequestKind::Bind { statement, .. } => self.claim(Target::Statement(statement)),
             RequestKind::Describe(target) => self.claim(target),
             RequestKind::Execute(portal) => {
@@ -39,7 +37,7 @@ impl Step<'_, '_> {
             }
             RequestKind::Sync => {
                 self.commit_failed(error.sqlstate);
-                return Ok(());
+                return;
             }
             RequestKind::Close(_) | RequestKind::FunctionCall | RequestKind::CopyEnd => None,
         };
@@ -49,7 +47,6 @@ impl Step<'_, '_> {
             self.exchange.discarding = true;
             self.exchange.pop();
         }
-        Ok(())
     }
 
     /// `running` is the statement that the server seems to have been busy with.
@@ -65,9 +62,7 @@ impl Step<'_, '_> {
                 _ => self.fail(running, CONNECTION_FAILURE, false),
             }
         }
-        self.settle();
-        self.exchange.ledger.skip();
-        self.exchange.ledger.close(&self.context.settings, self.sink);
+        self.exchange.ledger.close_early(&self.context.settings, self.sink);
         self.known.transaction.failing = true;
         self.end_transaction();
     }
@@ -89,56 +84,56 @@ impl Step<'_, '_> {
         }
     }
 
-    /// The statement of a Query or a Parse that the error is about.
-    fn blame_in_text(&mut self, error: ErrorFields) -> Result<Option<Sql>, Lost> {
+    /// What may be published of the statement of a Query or a Parse that the error is about.
+    fn blame_in_text(&mut self, error: ErrorFields) -> Option<Sql> {
         let (exchange, reader) = (&mut *self.exchange, &mut self.context.reader);
-        let Some(text) = exchange.front_text() else { return Ok(None) };
-        let encoding = counted_in(text.dialect.encoding, self.known.server_encoding);
-        let offset = error.position.map(|at| encoding.byte_offset(text.bytes, at));
+        let text = exchange.front_text();
+        let encoding = self.known.dialect.positions_count_in(text.reading.dialect.encoding);
+        let position = error.position.map(|at| encoding.byte_offset(text.bytes, at));
         // When an `EXECUTE` is analysed anew, the position is in the text that was prepared.
         let about_prepared_text = error.sqlstate.starts_with(b"42")
             && error.sqlstate != SYNTAX_ERROR
             && matches!(exchange.front.sql, Some(Sql { effect: Effect::Execute(_), .. }));
         // The server parses the whole string before it runs any of it.
-        if let Some(offset) = offset
-            && !exchange.front.any_completed
+        if let Some(position) = position.filter(|&at| at >= exchange.front.end)
+            && !exchange.front.parsed
             && !about_prepared_text
         {
-            let start = reader.start_of_statement_at(text, offset);
-            exchange.read_front(start, reader)?;
+            let start = reader.start_of_statement_at(&text, position);
+            if start != exchange.front.start {
+                exchange.read_front(start, reader);
+            }
         }
 
-        let blamed = match exchange.front.sql.take() {
-            Some(sql) => sql,
+        let Some(blamed) = exchange.front.sql.take() else {
             // Text that holds no statement can still be refused, such as an unterminated comment.
-            None if !error.fatal
-                && !exchange.front.any_completed
-                && exchange.front.copy.is_none() =>
-            {
-                reader.unread()
-            }
-            None => return Ok(None),
+            return (!error.fatal && !exchange.front.parsed).then(|| reader.unread());
         };
-        let start = exchange.front.start;
-        Ok(Some(match exchange.front_text() {
-            // Without a position it came from running a known statement, as from `to_tsquery`.
-            Some(_) if offset.is_none() && blamed.statement.accepted.get() => blamed,
-            Some(text) if error.sqlstate == SYNTAX_ERROR => {
-                let offset = offset.map(|offset| offset.saturating_sub(start));
-                reader.rejected(blamed, text.from(start), offset)
-            }
-            // A wrong encoding, a pooler or a shutdown can refuse a text before it is parsed.
-            Some(text) if !exchange.front.any_completed => {
-                reader.unconfirmed(blamed, text.from(start))
-            }
-            _ => blamed,
-        }))
-    }
-}
+        let (front, text) = (&exchange.front, exchange.front_text());
+        let seen_before = reader.was_parsed(&blamed.statement);
+        if blamed.effect == Effect::Unread {
+            return Some(blamed);
+        }
+        // Without a position it came from running a known statement, as from `to_tsquery`.
+        if error.sqlstate == SYNTAX_ERROR && (position.is_some() || !seen_before) {
+            let trusted = if front.parsed && !exchange.has_stray_quote() { front.start } else { 0 };
+            return Some(reader.cut_rejected(blamed, &text, [trusted, front.start], position));
+        }
 
-/// The encoding whose characters an error's position counts. With SQL_ASCII on either side, the
-/// server converts nothing and reads the client's bytes as its own.
-fn counted_in(client: Encoding, server: Encoding) -> Encoding {
-    let unconverted = [client, server].contains(&Encoding::from_name(b"SQL_ASCII"));
-    if unconverted { server } else { client }
+        let place = front.start..front.end;
+        // A FATAL error has the position at which the server was interrupted, not that of a fault.
+        let position = position.filter(|_| !error.fatal);
+        if exchange.has_stray_quote() {
+            return Some(reader.cut_unparsed(blamed, &text, place, position));
+        }
+        let is_complete = !text.truncated || front.stray_quote.is_some();
+        if front.parsed || follows_the_parse(error, is_complete) {
+            reader.mark_parsed(&blamed.statement);
+            return Some(blamed);
+        }
+        if seen_before {
+            return Some(reader.cut_comments(blamed, &text, place));
+        }
+        Some(reader.cut_unparsed(blamed, &text, place, position))
+    }
 }

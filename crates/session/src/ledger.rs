@@ -6,8 +6,8 @@
 
 use std::mem;
 
-use crate::event::Class;
-use crate::reader::Sql;
+use crate::dialect::Confirmation;
+use crate::statement::Sql;
 use crate::{Call, Event, Settings, Sink, Tally};
 
 /// More completions than one read can hold.
@@ -19,19 +19,23 @@ pub(crate) struct Finished {
     pub error: Option<[u8; 5]>,
     /// A later batch of a call that is already counted.
     pub continued: bool,
+    /// It ended a transaction, by a commit or not.
+    pub committed: Option<bool>,
 }
 
 impl Finished {
     fn earns_a_share(&self) -> bool {
-        self.sql.statement.class != Class::Instant
+        !self.sql.statement.class.is_instant()
     }
 
     fn report(&self, settings: &Settings, sink: &mut Sink<'_>) {
-        let Self { sql, tally, error, continued } = self;
-        if settings.tracks(&sql.statement) {
-            let tags = sql.tags.as_deref();
-            let call = Call { statement: &sql.statement, tags, tally: *tally, error: *error };
-            sink(if *continued { Event::Batch(call) } else { Event::Call(call) });
+        let published = self.sql.published();
+        if settings.tracks(published.0) {
+            let call = Call::new(published, self.tally, self.error);
+            sink(if self.continued { Event::Batch(call) } else { Event::Call(call) });
+        }
+        if let Some(committed) = self.committed {
+            sink(Event::TransactionEnded { committed });
         }
     }
 }
@@ -45,8 +49,10 @@ pub(crate) struct Ledger {
     answered_at: u64,
     undivided_nanos: u64,
     finished: Vec<Finished>,
-    /// Whether the first of `finished` has had its share.
-    first_is_settled: bool,
+    /// How many of `finished` have had their share.
+    settled: usize,
+    /// Set while a statement waits to be published whole. No call is reported until it is taken.
+    pub confirmation: Option<Confirmation>,
 }
 
 impl Ledger {
@@ -61,6 +67,9 @@ impl Ledger {
         if now == self.answered_at && self.finished.len() < MAX_UNSETTLED {
             return;
         }
+        if self.finished.len() >= MAX_UNSETTLED {
+            self.confirmation = None;
+        }
         self.settle(settings, sink);
         self.undivided_nanos = now.saturating_sub(asked_at.unwrap_or(now).max(self.answered_at));
         self.answered_at = now;
@@ -69,7 +78,8 @@ impl Ledger {
     /// Ends the running statement.
     pub(crate) fn finish(&mut self, sql: Sql, error: Option<[u8; 5]>, continued: bool) {
         self.running_seen = false;
-        self.finished.push(Finished { sql, tally: mem::take(&mut self.running), error, continued });
+        let tally = mem::take(&mut self.running);
+        self.finished.push(Finished { sql, tally, error, continued, committed: None });
     }
 
     /// Drops what was gathered for something that turned out to be no call.
@@ -86,14 +96,15 @@ impl Ledger {
     pub(crate) fn settle(&mut self, settings: &Settings, sink: &mut Sink<'_>) {
         self.divide();
         let earlier = self.finished.len().saturating_sub(1);
-        if earlier > 0 {
+        if earlier > 0 && self.confirmation.is_none() {
             self.finished.drain(..earlier).for_each(|call| call.report(settings, sink));
         }
-        self.first_is_settled = !self.finished.is_empty();
+        self.settled = self.finished.len();
     }
 
     /// Reports the last call now, and leaves a batch open for what its commit may add.
     pub(crate) fn report_early(&mut self, settings: &Settings, sink: &mut Sink<'_>) {
+        self.confirmation = None;
         self.settle(settings, sink);
         if let Some(last) = self.finished.last_mut() {
             last.report(settings, sink);
@@ -111,7 +122,15 @@ impl Ledger {
             last.tally += rest;
             last.report(settings, sink);
         }
-        self.first_is_settled = false;
+        self.settled = 0;
+    }
+
+    /// Reports the calls that are complete, when no ReadyForQuery will be seen for them.
+    pub(crate) fn close_early(&mut self, settings: &Settings, sink: &mut Sink<'_>) {
+        self.confirmation = None;
+        self.settle(settings, sink);
+        self.skip();
+        self.close(settings, sink);
     }
 
     pub(crate) fn held_bytes(&self) -> usize {
@@ -121,7 +140,7 @@ impl Ledger {
     fn divide(&mut self) {
         let mut nanos = mem::take(&mut self.undivided_nanos);
         let running = mem::take(&mut self.running_seen);
-        match &mut self.finished[usize::from(self.first_is_settled)..] {
+        match &mut self.finished[self.settled..] {
             [] => self.running.nanos += nanos,
             [only] if !running => only.tally.nanos += nanos,
             calls => {

@@ -23,22 +23,37 @@
 
 mod answers;
 mod budget;
+mod cache;
+mod comments;
 mod context;
+mod cut;
+mod dialect;
 mod event;
 mod exchange;
 mod failures;
 mod ledger;
+mod name;
 mod names;
-mod quotes;
+mod proof;
 mod reader;
 mod ready;
+mod recovery;
 mod requests;
+
+mod search;
 mod session;
+mod statement;
 mod status;
+mod step;
 mod transaction;
+mod trial;
+mod waiting;
 
 pub use budget::Budgets;
 pub use context::{Context, Settings};
-pub use event::{Call, Event, Lost, Sink, Statement, Tally};
-pub use session::Session;
+pub use event::{Call, Event, Lost, Sink, Tally};
+
+pub use session::{Sender, Session};
+pub use statement::Statement;
 pub use status::{State, Status};
+pub use waiting::Waiting;

@@ -1,29 +1,15 @@
 //! The prepared statements and portals of a connection, as the server has confirmed them.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
 use std::mem;
 
 use pgtally_wire::frontend::Target;
-use pgtally_wire::startup::as_the_server_keeps;
-use xxhash_rust::xxh3::xxh3_64;
 
-use crate::reader::{Effect, Sql};
+use crate::name::{ByHash, Name};
+use crate::reader::Reader;
+use crate::statement::{Effect, Sql};
 use crate::{Lost, Tally};
 
 const MAX_PER_KIND: usize = 50_000;
-
-/// The hash of a name, which spares an allocation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Name(u64);
-
-impl Name {
-    pub(crate) const UNNAMED: Self = Self(0);
-
-    pub(crate) fn new(name: &[u8]) -> Self {
-        if name.is_empty() { Self::UNNAMED } else { Self(xxh3_64(as_the_server_keeps(name))) }
-    }
-}
 
 pub(crate) struct Prepared {
     /// `None` for an empty query.
@@ -71,20 +57,22 @@ impl Names {
     pub(crate) fn resolve(&mut self, sql: &mut Sql) -> Tally {
         let Some(target) = sql.effect.runs() else { return Tally::default() };
         let Some((Some(known), carried)) = self.get_mut(target) else { return Tally::default() };
-        let tags = sql.tags.take().or_else(|| known.tags.clone());
-        *sql = Sql { tags, ..known.clone() };
+        let comments = sql.comments.take().or_else(|| known.comments.clone());
+        *sql = Sql { comments, ..known.clone() };
         mem::take(carried)
     }
 
     /// Follows a statement that succeeded.
-    pub(crate) fn apply(&mut self, sql: &Sql, tag: &[u8]) -> Result<(), Lost> {
-        let body = || sql.body.clone().map(|body| Sql::plain(body, sql.tags.clone()));
-        let carried = Tally::default();
+    pub(crate) fn apply(&mut self, sql: &Sql, tag: &[u8], reader: &mut Reader) -> Result<(), Lost> {
+        let body = |reader: &Reader| {
+            let body = sql.body.clone().inspect(|body| reader.mark_parsed(body));
+            body.map(|body| Sql::plain(body, sql.comments.clone()))
+        };
         match sql.effect {
-            Effect::Prepare(name) => self.prepare(name, body())?,
+            Effect::Prepare(name) => self.prepare(name, body(reader), reader)?,
             Effect::Declare { name, hold } => {
                 let lifetime = if hold { Lifetime::HeldIfCommitted } else { Lifetime::Transaction };
-                self.open(name, Portal { sql: body(), carried, counted: false, lifetime })?;
+                self.open(name, body(reader), lifetime, reader)?;
             }
             Effect::Deallocate(Some(name)) => self.statements.remove(name),
             Effect::Deallocate(None) => self.statements.clear_named(),
@@ -100,12 +88,27 @@ impl Names {
         Ok(())
     }
 
-    pub(crate) fn prepare(&mut self, name: Name, sql: Option<Sql>) -> Result<(), Lost> {
-        let prepared = Prepared { sql, carried: Tally::default() };
+    #[inline]
+    pub(crate) fn prepare(
+        &mut self,
+        name: Name,
+        sql: Option<Sql>,
+        reader: &mut Reader,
+    ) -> Result<(), Lost> {
+        let prepared = Prepared { sql: stored(name, sql, reader), carried: Tally::default() };
         self.statements.insert(name, prepared, "prepared statements")
     }
 
-    pub(crate) fn open(&mut self, name: Name, portal: Portal) -> Result<(), Lost> {
+    #[inline]
+    pub(crate) fn open(
+        &mut self,
+        name: Name,
+        sql: Option<Sql>,
+        lifetime: Lifetime,
+        reader: &mut Reader,
+    ) -> Result<(), Lost> {
+        let sql = stored(name, sql, reader);
+        let portal = Portal { sql, carried: Tally::default(), counted: false, lifetime };
         self.portals.insert(name, portal, "portals")
     }
 
@@ -131,6 +134,12 @@ impl Names {
         self.statements.clear_named();
         self.portals.clear_named();
     }
+}
+
+/// The unnamed items are not charged, as a connection has only one of each.
+#[inline]
+fn stored(name: Name, sql: Option<Sql>, reader: &mut Reader) -> Option<Sql> {
+    if name == Name::UNNAMED { sql } else { sql.map(|sql| reader.stored(sql)) }
 }
 
 /// Keeps the unnamed item apart, since most traffic uses nothing else.
@@ -173,25 +182,5 @@ impl<T> Namespace<T> {
 
     fn held_bytes(&self) -> usize {
         self.named.capacity() * size_of::<(Name, T)>()
-    }
-}
-
-/// A map whose keys are hashes already.
-pub(crate) type ByHash<K, V> = HashMap<K, V, BuildHasherDefault<Prehashed>>;
-
-#[derive(Default)]
-pub(crate) struct Prehashed(u64);
-
-impl Hasher for Prehashed {
-    fn finish(&self) -> u64 {
-        self.0
-    }
-
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 = xxh3_64(bytes);
-    }
-
-    fn write_u64(&mut self, hash: u64) {
-        self.0 = hash;
     }
 }

@@ -1,248 +1,188 @@
 //! Turns SQL into shared statements, rendering text only for a fingerprint that is new.
 
-use std::cell::Cell;
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::Arc;
 
-use pgtally_sql::{Dialect, Fingerprint, Kind, Normalizer, TagKeys, Tags};
-use pgtally_wire::frontend::Target;
+use pgtally_sql::{Dialect, Fingerprint, Kind, Normalizer, Reading};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::budget::{Budget, Charge};
-use crate::event::{Class, Statement};
-use crate::names::{ByHash, Name};
-use crate::quotes::has_stray_quote;
-use crate::{Budgets, Lost, Settings};
+use crate::cache::Cache;
+use crate::comments::CommentReader;
+use crate::dialect::Confirmation;
+use crate::name::Name;
+use crate::proof::ParsedFingerprints;
+use crate::statement::{Class, Comments, Effect, Sql, Statement};
+use crate::{Budgets, Settings};
 
-/// The caches start afresh at this size. Statements in use live on with their sessions.
-const CACHE_BYTES: usize = 512 << 10;
-/// Roughly what a cached item takes besides its text.
-const ITEM_BYTES: usize = 160;
-
-/// A statement as one client wrote it.
-#[derive(Clone, Debug)]
-pub(crate) struct Sql {
-    pub statement: Rc<Statement>,
-    pub tags: Option<Rc<Tags>>,
-    pub effect: Effect,
-    /// The query inside a `PREPARE` or a `DECLARE`.
-    pub body: Option<Rc<Statement>>,
-}
-
-impl Sql {
-    pub(crate) fn plain(statement: Rc<Statement>, tags: Option<Rc<Tags>>) -> Self {
-        Self { statement, tags, effect: Effect::None, body: None }
-    }
-}
-
-/// What a statement does to the state that a session follows. A name of `None` is `ALL`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Effect {
-    None,
-    Prepare(Name),
-    Execute(Name),
-    Deallocate(Option<Name>),
-    Declare {
-        name: Name,
-        hold: bool,
-    },
-    Fetch(Name),
-    Close(Option<Name>),
-    DiscardAll,
-    EndTransaction,
-    ChangeDialect,
-    /// The statement was not read, so only its tag can tell.
-    Unread,
-}
-
-impl Effect {
-    /// What an `EXECUTE` or a `FETCH` runs.
-    pub(crate) fn runs(self) -> Option<Target<Name>> {
-        match self {
-            Effect::Execute(name) => Some(Target::Statement(name)),
-            Effect::Fetch(name) => Some(Target::Portal(name)),
-            _ => None,
-        }
-    }
-}
-
-/// The SQL of a request.
+/// The SQL of a Query or a Parse.
 #[derive(Clone, Copy)]
 pub(crate) struct Text<'a> {
     pub bytes: &'a [u8],
     pub truncated: bool,
-    pub dialect: Dialect,
+    pub reading: Reading,
 }
 
-impl Text<'_> {
-    pub(crate) fn from(self, offset: usize) -> Self {
-        Self { bytes: &self.bytes[offset..], ..self }
+impl<'a> Text<'a> {
+    #[inline]
+    pub(crate) fn new(bytes: &'a [u8], truncated: bool, likely: Dialect) -> Self {
+        Self { bytes, truncated, reading: Reading::of(bytes, likely, truncated) }
+    }
+
+    /// Nothing, if the text was dropped before `offset`.
+    #[inline]
+    pub(crate) fn from(&self, offset: usize) -> &'a [u8] {
+        self.bytes.get(offset..).unwrap_or_default()
     }
 }
 
 pub(crate) struct Reader {
-    normalizer: Normalizer,
-    tag_keys: TagKeys,
-    budget: Arc<Budget>,
-    statements: ByHash<u64, Rc<Statement>>,
-    tags: ByHash<u64, Rc<Tags>>,
-    cached_bytes: usize,
-    scratch_tags: Tags,
+    pub(crate) normalizer: Normalizer,
+    pub(crate) cache: Cache,
+    comments: CommentReader,
+    parsed: Arc<ParsedFingerprints>,
     scratch_name: Vec<u8>,
-    unread: Rc<Statement>,
-    unknown: Rc<Statement>,
+    unread: Arc<Statement>,
+    unknown: Arc<Statement>,
+    pub(crate) hidden: Arc<Statement>,
 }
 
 impl Reader {
     pub(crate) fn new(settings: &Settings, budgets: &Budgets) -> Self {
         Self {
             normalizer: Normalizer::new(settings.folding.clone()),
-            tag_keys: TagKeys::new(&settings.tags),
-            budget: Arc::clone(&budgets.stored),
-            statements: ByHash::default(),
-            tags: ByHash::default(),
-            cached_bytes: 0,
-            scratch_tags: Tags::default(),
+            cache: Cache::new(Arc::clone(&budgets.stored)),
+            comments: CommentReader::new(&settings.tags),
+            parsed: Arc::clone(&budgets.parsed),
             scratch_name: Vec::new(),
             unread: placeholder("(statement relayed unread)", true),
             unknown: placeholder("(unknown prepared statement or portal)", false),
+            hidden: placeholder("(statement hidden: it may be part of a value)", false),
         }
     }
 
-    /// The first statement of `text`, and where the next one may begin.
-    pub(crate) fn first(&mut self, text: Text<'_>) -> Result<Option<(Sql, usize)>, Lost> {
-        let Some(found) = self.normalizer.scan(text.bytes, text.dialect) else {
-            return Ok(text.truncated.then(|| (self.unread(), text.bytes.len())));
+    /// The statement that follows `start`, and where the next one may begin. If the text's dialect
+    /// is in doubt, the statement is cut, until `confirmation` is given.
+    #[inline]
+    pub(crate) fn statement_at(
+        &mut self,
+        text: &Text<'_>,
+        start: usize,
+        confirmation: Option<&Confirmation>,
+    ) -> Option<(Sql, usize)> {
+        let (bytes, dialect) = (text.from(start), text.reading.dialect);
+        let Some(found) = self.normalizer.scan(bytes, dialect) else {
+            return text.truncated.then(|| (self.unread(), start + bytes.len()));
         };
-        let statement = self.statement(&found, text)?;
-        let tags = self.tags(&found, text);
-        let body = match found.kind {
+        let end = start + found.end;
+        let statement = self.shared(&found, bytes, text);
+        let comments =
+            found.first_comment.and_then(|first| self.comments(text, start + first..end));
+        let (body, body_start) = match found.kind {
             Kind::Prepare { body, .. } | Kind::Declare { body, .. } => {
-                self.body(text.from(body))?
+                (self.body(&bytes[body..], text), start + body)
             }
-            _ => None,
+            _ => (None, start),
         };
-        let effect = match self.effect(found.kind, text) {
-            Effect::None if statement.calls_set_config => Effect::ChangeDialect,
-            effect => effect,
-        };
-        Ok(Some((Sql { statement, tags, effect, body }, found.end)))
+        let effect = self.effect(found.kind, bytes, dialect);
+        let sql = Sql { statement, comments, effect, body };
+        match text.reading.doubt {
+            Some(doubt) if doubt < end => {
+                Some((self.cut_in_doubt(sql, text, [start, body_start], doubt, confirmation), end))
+            }
+            _ => Some((sql, end)),
+        }
     }
 
     /// Where the statement begins that holds the byte at `offset`.
-    pub(crate) fn start_of_statement_at(&mut self, text: Text<'_>, offset: usize) -> usize {
+    pub(crate) fn start_of_statement_at(&mut self, text: &Text<'_>, offset: usize) -> usize {
         let (mut start, mut end) = (0, 0);
         while end <= offset
-            && let Some(found) = self.normalizer.scan(&text.bytes[end..], text.dialect)
+            && let Some(found) = self.normalizer.scan(text.from(end), text.reading.dialect)
         {
             (start, end) = (end, end + found.end);
         }
         start
     }
 
-    /// What may be kept of the first statement of `text`, which the server called a syntax error.
-    pub(crate) fn rejected(&mut self, sql: Sql, text: Text<'_>, offset: Option<usize>) -> Sql {
-        if sql.effect == Effect::Unread {
-            return sql;
-        }
-        let (fingerprint, kept) = self.normalizer.rejected(text.bytes, text.dialect, offset);
-        let statement = Statement {
-            fingerprint,
-            text: kept.into(),
-            truncated: false,
-            class: sql.statement.class,
-            calls_set_config: false,
-            accepted: Cell::new(false),
-            _charge: None,
-        };
-        // The tags go too: after a stray quote, a value can look like a comment.
-        Sql::plain(Rc::new(statement), None)
+    pub(crate) fn has_statement(&mut self, text: &Text<'_>, from: usize) -> bool {
+        self.normalizer.scan(text.from(from), text.reading.dialect).is_some()
     }
 
-    /// What may be kept of the first statement of `text`, which the server may not have parsed.
-    pub(crate) fn unconfirmed(&mut self, sql: Sql, text: Text<'_>) -> Sql {
-        if sql.statement.accepted.get() || !has_stray_quote(text) {
-            return sql;
-        }
-        self.rejected(sql, text, None)
+    /// The comments in `part`, which begins outside any token.
+    pub(crate) fn comments(
+        &mut self,
+        text: &Text<'_>,
+        part: Range<usize>,
+    ) -> Option<Arc<Comments>> {
+        self.comments.read(text.bytes.get(part)?, text.reading.dialect, &mut self.cache)
     }
 
-    /// Stands for a statement past `max_observed_bytes`.
+    /// The server has parsed it.
+    #[inline]
+    pub(crate) fn mark_parsed(&self, statement: &Statement) {
+        if !statement.is_parsed() {
+            statement.set_parsed();
+            self.parsed.insert(statement.key());
+        }
+    }
+
+    /// Whether a server has parsed a statement with this fingerprint, for any thread.
+    pub(crate) fn was_parsed(&self, statement: &Statement) -> bool {
+        statement.is_parsed() || self.parsed.contains(statement.key())
+    }
+
+    /// What a named prepared statement or portal may keep of `sql`, within the budget.
+    pub(crate) fn stored(&mut self, mut sql: Sql) -> Sql {
+        sql.comments.take_if(|comments| !self.cache.store_comments(comments));
+        for statement in [&mut sql.statement].into_iter().chain(&mut sql.body) {
+            if statement.class != Class::Unknown && !self.cache.store_statement(statement) {
+                *statement = Arc::clone(&self.unread);
+            }
+        }
+        sql
+    }
+
+    /// Stands for a statement past `max_observed_bytes`, or whose text was dropped.
     pub(crate) fn unread(&self) -> Sql {
-        Sql { effect: Effect::Unread, ..Sql::plain(Rc::clone(&self.unread), None) }
+        Sql { effect: Effect::Unread, ..Sql::plain(Arc::clone(&self.unread), None) }
     }
 
     /// Stands for a name that was not seen being made, as inside a function.
     pub(crate) fn unknown(&self) -> Sql {
-        Sql::plain(Rc::clone(&self.unknown), None)
+        Sql::plain(Arc::clone(&self.unknown), None)
     }
 
-    fn body(&mut self, text: Text<'_>) -> Result<Option<Rc<Statement>>, Lost> {
-        let found = self.normalizer.scan(text.bytes, text.dialect);
-        found.map(|found| self.statement(&found, text)).transpose()
+    fn body(&mut self, bytes: &[u8], text: &Text<'_>) -> Option<Arc<Statement>> {
+        let found = self.normalizer.scan(bytes, text.reading.dialect)?;
+        Some(self.shared(&found, bytes, text))
     }
 
-    fn statement(
+    /// `found` is the first statement of `bytes`, which are the rest of `text`.
+    #[inline]
+    fn shared(
         &mut self,
         found: &pgtally_sql::Statement,
-        text: Text<'_>,
-    ) -> Result<Rc<Statement>, Lost> {
-        let truncated = text.truncated && found.end == text.bytes.len();
-        let key = found.fingerprint.to_bits() ^ u64::from(truncated);
-        if let Some(statement) = self.statements.get(&key) {
-            return Ok(Rc::clone(statement));
-        }
-
-        let normalised = self.normalizer.text(text.bytes, text.dialect);
-        let bytes = normalised.len() + ITEM_BYTES;
-        self.make_room(bytes);
-        let statement = Rc::new(Statement {
-            fingerprint: found.fingerprint,
-            calls_set_config: normalised.to_ascii_lowercase().contains("set_config"),
-            text: normalised.into(),
-            truncated,
-            class: match found.kind {
+        bytes: &[u8],
+        text: &Text<'_>,
+    ) -> Arc<Statement> {
+        let truncated = text.truncated && found.end == bytes.len();
+        self.cache.statement(Statement::key_of(found.fingerprint, truncated), || {
+            let class = match found.kind {
                 Kind::Select => Class::Select,
                 Kind::Write => Class::Write,
-                Kind::Begin | Kind::Savepoint | Kind::Set { .. } => Class::Instant,
+                Kind::Begin | Kind::Savepoint => Class::Begin,
+                Kind::Set { .. } => Class::Set,
                 _ => Class::Utility,
-            },
-            accepted: Cell::new(false),
-            _charge: Some(Charge::new(&self.budget, bytes)?),
-        });
-        self.statements.insert(key, Rc::clone(&statement));
-        Ok(statement)
+            };
+            let normalised = self.normalizer.text(bytes, text.reading.dialect);
+            Statement::new(found.fingerprint, normalised.into(), class).marked(truncated)
+        })
     }
 
-    fn tags(&mut self, found: &pgtally_sql::Statement, text: Text<'_>) -> Option<Rc<Tags>> {
-        let (own, rest) = text.bytes.split_at(found.end);
-        // Some libraries put their comment after the final semicolon.
-        let trailing = rest.trim_ascii_start().starts_with(b"/*")
-            && self.normalizer.scan(rest, text.dialect).is_none();
-        let commented = match found.first_comment {
-            Some(start) if trailing => &text.bytes[start..],
-            Some(start) => &own[start..],
-            None if trailing => rest,
-            None => return None,
-        };
-        self.scratch_tags.read(commented, text.dialect, &self.tag_keys);
-        if self.scratch_tags.is_empty() {
-            return None;
-        }
-        let key = xxh3_64(self.scratch_tags.as_str().as_bytes());
-        if let Some(tags) = self.tags.get(&key) {
-            return Some(Rc::clone(tags));
-        }
-        self.make_room(self.scratch_tags.as_str().len() + ITEM_BYTES);
-        let tags = Rc::new(self.scratch_tags.clone());
-        self.tags.insert(key, Rc::clone(&tags));
-        Some(tags)
-    }
-
-    fn effect(&mut self, kind: Kind, text: Text<'_>) -> Effect {
+    #[inline]
+    fn effect(&mut self, kind: Kind, bytes: &[u8], dialect: Dialect) -> Effect {
         let mut named = |token: Range<usize>| {
-            pgtally_sql::identifier(&text.bytes[token], text.dialect, &mut self.scratch_name);
+            pgtally_sql::identifier(&bytes[token], dialect, &mut self.scratch_name);
             Name::new(&self.scratch_name)
         };
         match kind {
@@ -254,29 +194,17 @@ impl Reader {
             Kind::Close { name } => Effect::Close(name.map(named)),
             Kind::DiscardAll => Effect::DiscardAll,
             Kind::EndTransaction => Effect::EndTransaction,
-            Kind::Set { changes_dialect: true } => Effect::ChangeDialect,
             _ => Effect::None,
         }
     }
-
-    fn make_room(&mut self, bytes: usize) {
-        if self.cached_bytes + bytes > CACHE_BYTES {
-            self.statements.clear();
-            self.tags.clear();
-            self.cached_bytes = 0;
-        }
-        self.cached_bytes += bytes;
-    }
 }
 
-fn placeholder(text: &str, truncated: bool) -> Rc<Statement> {
-    Rc::new(Statement {
-        fingerprint: Fingerprint::from_bits(xxh3_64(text.as_bytes())),
-        text: text.into(),
-        truncated,
-        class: Class::Unknown,
-        calls_set_config: false,
-        accepted: Cell::new(true),
-        _charge: None,
-    })
+pub(crate) fn fingerprint_of(text: &str) -> Fingerprint {
+    Fingerprint::from_bits(xxh3_64(text.as_bytes()))
+}
+
+fn placeholder(text: &str, truncated: bool) -> Arc<Statement> {
+    let statement = Statement::new(fingerprint_of(text), text.into(), Class::Unknown);
+    statement.set_parsed();
+    Arc::new(statement.marked(truncated))
 }

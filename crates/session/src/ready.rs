@@ -2,18 +2,19 @@
 
 use std::mem;
 
-use pgtally_sql::Encoding;
 use pgtally_wire::backend::{self, TransactionStatus};
-use pgtally_wire::startup::as_the_server_keeps;
 
 use crate::exchange::RequestKind;
-use crate::session::Step;
+use crate::step::Step;
 use crate::{Event, Lost};
 
 impl Step<'_, '_> {
     pub(crate) fn ready(&mut self, status: TransactionStatus) -> Result<(), Lost> {
         let closed_a_request = self.pop_through_ready()?;
         let ledger = &mut self.exchange.ledger;
+        if let Some(confirmation) = ledger.confirmation.take() {
+            confirmation.give();
+        }
         ledger.running_seen &= ledger.last_mut().is_none();
         self.settle();
         self.carry_over();
@@ -26,7 +27,7 @@ impl Step<'_, '_> {
         if let Some(application) = self.known.next_application.take() {
             (self.sink)(Event::Application(&application));
         }
-        self.known.dialect.unsettled = false;
+        self.known.dialect.may_have_changed = false;
         self.known.since = self.now;
         self.known.open = !self.exchange.is_empty();
         self.known.quiet_in_transaction = !self.known.open && status != TransactionStatus::Idle;
@@ -34,7 +35,7 @@ impl Step<'_, '_> {
             self.known.transaction.since.get_or_insert(self.now);
         }
         if closed_a_request || self.exchange.front.sql.is_none() {
-            self.begin_front()?;
+            self.begin_front();
         }
         Ok(())
     }
@@ -44,9 +45,7 @@ impl Step<'_, '_> {
         let exchange = &mut *self.exchange;
         let discarding = mem::take(&mut exchange.discarding);
         let closing = match exchange.front_kind() {
-            _ if discarding => {
-                exchange.iter(self.known.dialect).position(|(kind, _)| kind == RequestKind::Sync)
-            }
+            _ if discarding => exchange.iter().position(|(kind, _)| kind == RequestKind::Sync),
             Some(RequestKind::Sync) => Some(0),
             Some(RequestKind::Query(_) | RequestKind::FunctionCall) => {
                 (exchange.front.failed || self.known.spare_readies == 0).then_some(0)
@@ -69,18 +68,9 @@ impl Step<'_, '_> {
     }
 
     pub(crate) fn setting_changed(&mut self, body: &[u8]) {
-        // A value longer than what is kept belongs to none of these.
-        let Ok((name, value)) = backend::parameter_status(body) else { return };
-        let dialect = &mut self.known.dialect;
-        match name {
-            b"application_name" => {
-                let name = dialect.encoding.decode(as_the_server_keeps(value));
-                self.known.next_application = Some(name.into());
-            }
-            b"client_encoding" => dialect.encoding = Encoding::from_name(value),
-            b"server_encoding" => self.known.server_encoding = Encoding::from_name(value),
-            b"standard_conforming_strings" => dialect.standard_conforming_strings = value == b"on",
-            _ => {}
+        if self.known.setting_changed(body) {
+            // A reload of the server may have changed it before the pending text was read.
+            self.exchange.ledger.confirmation = None;
         }
     }
 }

@@ -5,13 +5,21 @@ use pgtally_wire::{Framer, Message};
 
 use crate::Lost;
 use crate::exchange::{Request, RequestKind};
-use crate::names::Name;
-use crate::session::Step;
+use crate::name::Name;
+use crate::step::Step;
 
 /// Room for the names in a message. Only 63 bytes of each count, but a client may send more.
-const NAME_BYTES: usize = 4096;
+pub(crate) const NAME_BYTES: usize = 4096;
 
-pub(crate) fn read(step: &mut Step<'_, '_>, framer: &mut Framer, chunk: &[u8]) -> Result<(), Lost> {
+/// Notes in `flushes` where the caller should add a Flush, if it can. After an error, `rest` is
+/// what follows the message that caused it.
+#[inline]
+pub(crate) fn read(
+    step: &mut Step<'_, '_>,
+    framer: &mut Framer,
+    rest: &mut &[u8],
+    flushes: Option<&mut Vec<usize>>,
+) -> Result<(), Lost> {
     let sql_bytes = step.context.settings.max_observed_bytes;
     let keep = |tag| match tag {
         frontend::QUERY => sql_bytes.saturating_add(1),
@@ -19,17 +27,17 @@ pub(crate) fn read(step: &mut Step<'_, '_>, framer: &mut Framer, chunk: &[u8]) -
         frontend::BIND | frontend::EXECUTE | frontend::DESCRIBE | frontend::CLOSE => NAME_BYTES,
         _ => 0,
     };
-    let adds_flushes = step.context.settings.adds_flushes();
-    let mut rest = chunk;
+    let mut flushes = flushes.filter(|_| step.context.settings.adds_flushes());
+    let length = rest.len();
     loop {
-        if adds_flushes
+        if let Some(flushes) = &mut flushes
             && framer.at_boundary()
             && rest.first().is_some_and(|&tag| step.wants_flush(tag))
         {
-            step.context.flush_offsets.push(chunk.len() - rest.len());
+            flushes.push(length - rest.len());
             step.exchange.flush_last();
         }
-        let Some(message) = framer.next(&mut rest, keep)? else { return Ok(()) };
+        let Some(message) = framer.next(rest, keep)? else { return Ok(()) };
         step.known.last_request_tag = message.tag;
         step.request(message)?;
     }
@@ -37,20 +45,19 @@ pub(crate) fn read(step: &mut Step<'_, '_>, framer: &mut Framer, chunk: &[u8]) -
 
 impl Step<'_, '_> {
     /// Prepares for the answer to the request that has just reached the front.
-    pub(crate) fn begin_front(&mut self) -> Result<(), Lost> {
+    pub(crate) fn begin_front(&mut self) {
         let names = &mut self.known.names;
         match self.exchange.front_kind() {
-            _ if self.exchange.discarding => return Ok(()),
+            _ if self.exchange.discarding => return,
             Some(RequestKind::Query(_)) => {
                 names.statements.remove(Name::UNNAMED);
                 names.portals.remove(Name::UNNAMED);
             }
             Some(RequestKind::Parse(Name::UNNAMED, _)) => names.statements.remove(Name::UNNAMED),
             Some(RequestKind::Parse(..)) => {}
-            _ => return Ok(()),
+            _ => return,
         }
-        self.exchange.front.dialect = self.known.dialect;
-        self.exchange.read_front(0, &mut self.context.reader)
+        self.exchange.begin_front(&self.known.dialect, &mut self.context.reader);
     }
 
     /// Whether to add a Flush before a message of type `next`.
@@ -75,7 +82,7 @@ impl Step<'_, '_> {
             self.known.open = true;
             self.known.since = self.now;
             self.known.transaction.since.get_or_insert(self.now);
-            self.begin_front()?;
+            self.begin_front();
         }
         Ok(())
     }
@@ -107,6 +114,12 @@ impl Step<'_, '_> {
             frontend::FLUSH => {
                 self.exchange.flush_last();
                 return Ok(None);
+            }
+            // Joined too late to see its COPY begin, so what looked like requests was its data.
+            frontend::COPY_DATA | frontend::COPY_DONE | frontend::COPY_FAIL
+                if self.known.on_trial && self.exchange.front.copy.is_none() =>
+            {
+                return Err(Lost::UnknownRequest(message.tag));
             }
             // With nothing pending, they are the tail of a COPY that has failed.
             frontend::COPY_DATA | frontend::COPY_DONE | frontend::COPY_FAIL

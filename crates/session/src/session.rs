@@ -1,55 +1,35 @@
-use std::rc::Rc;
+use std::mem;
 
-use pgtally_sql::{Dialect, Encoding};
 use pgtally_wire::Framer;
 
-use crate::budget::Meter;
+use crate::budget::{Meter, Usage};
 use crate::exchange::Exchange;
-use crate::names::Names;
-use crate::transaction::Transaction;
-use crate::{Context, Event, Lost, Sink, Statement, answers, requests};
+use crate::recovery::Recovery;
+use crate::search::Search;
+use crate::step::{Known, Step};
+use crate::{Context, Lost, Sink, answers, requests};
 
-/// Follows one connection. After an error, call [`Session::abandon`].
+/// Follows one connection.
+///
+/// An error says that it has lost track. It then counts nothing until the next certain message
+/// boundary, from which it goes on by itself.
 pub struct Session {
     pub(crate) from_client: Framer,
     pub(crate) from_server: Framer,
     pub(crate) exchange: Option<Box<Exchange>>,
     pub(crate) known: Known,
+    /// Set while it is not following.
+    pub(crate) recovery: Option<Box<Recovery>>,
     stored: Meter,
     in_flight: Meter,
 }
 
-/// What outlasts an exchange.
-pub(crate) struct Known {
-    pub names: Names,
-    pub transaction: Transaction,
-    pub dialect: Dialect,
-    pub server_encoding: Encoding,
-    pub last_statement: Option<Rc<Statement>>,
-    /// When the connection became busy or idle, or last completed a statement.
-    pub since: u64,
-    /// Whether a request has been sent that no ReadyForQuery has closed.
-    pub open: bool,
-    /// Whether the client has sent nothing since a ReadyForQuery inside a transaction.
-    pub quiet_in_transaction: bool,
-    /// ReadyForQuery messages that may come with no request left for them: the login's, and those
-    /// for the Syncs of a `COPY` that failed.
-    pub spare_readies: usize,
-    /// An `application_name` that takes effect at the next ReadyForQuery.
-    pub next_application: Option<Box<str>>,
-    pub last_request_tag: u8,
-    pub replication: bool,
-    /// The server has sent a FATAL error.
-    pub ended: bool,
-}
-
-/// Everything that handling one message can touch.
-pub(crate) struct Step<'a, 'sink> {
-    pub known: &'a mut Known,
-    pub exchange: &'a mut Exchange,
-    pub context: &'a mut Context,
-    pub sink: &'a mut Sink<'sink>,
-    pub now: u64,
+/// One end of a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Sender {
+    Client,
+    Server,
 }
 
 impl Session {
@@ -60,24 +40,32 @@ impl Session {
             from_client: Framer::default(),
             from_server: Framer::default(),
             exchange: None,
-            known: Known {
-                names: Names::default(),
-                transaction: Transaction::none(),
-                dialect: Dialect::default(),
-                server_encoding: Encoding::default(),
-                last_statement: None,
-                since: now,
-                open: false,
-                quiet_in_transaction: false,
-                spare_readies: 1,
-                next_application: None,
-                last_request_tag: 0,
-                replication,
-                ended: false,
-            },
+            known: Known::new(now, replication),
+            recovery: None,
             stored: Meter::default(),
             in_flight: Meter::default(),
         }
+    }
+
+    /// Begins anywhere in a connection. Give it the chunks as they were sent, such as one for each
+    /// TCP segment: it looks for a message boundary only where a chunk begins or ends.
+    pub fn join(now: u64) -> Self {
+        let mut session = Self::new(now, false);
+        session.known.spare_readies = 0;
+        session.recovery = Some(Recovery::new(Search::new()));
+        session
+    }
+
+    /// False from [`join`](Self::join), a [`gap`](Self::gap) or an error on, until it has found its place.
+    pub fn is_following(&self) -> bool {
+        self.recovery.is_none()
+    }
+
+    /// The length of the longest SQL that it holds. Reading that may take a while.
+    pub fn longest_text(&self) -> usize {
+        let arriving =
+            if self.from_client.at_boundary() { 0 } else { self.from_client.held_bytes() };
+        arriving.max(self.exchange.as_ref().map_or(0, |exchange| exchange.longest_text))
     }
 
     /// Takes the next bytes from the client, and sets [`Context::flush_offsets`].
@@ -88,66 +76,131 @@ impl Session {
         context: &mut Context,
         sink: &mut Sink<'_>,
     ) -> Result<(), Lost> {
-        context.flush_offsets.clear();
-        self.known.end_quiet(now, context, sink);
-        let exchange = self.exchange.get_or_insert_with(|| context.take_exchange());
-        let mut step = Step { known: &mut self.known, exchange, context, sink, now };
-        requests::read(&mut step, &mut self.from_client, chunk)?;
-        self.account(context)
+        let mut flushes = mem::take(&mut context.flush_offsets);
+        flushes.clear();
+        let result = self.client_sends(chunk, Some(&mut flushes), now, context, sink);
+        context.flush_offsets = flushes;
+        result
+    }
+
+    /// Takes the next bytes from the client. A caller that can write to the server passes `flushes`,
+    /// which gains the offsets in `chunk` at which it must add a Flush, in rising order.
+    pub fn client_sends(
+        &mut self,
+        mut chunk: &[u8],
+        flushes: Option<&mut Vec<usize>>,
+        now: u64,
+        context: &mut Context,
+        sink: &mut Sink<'_>,
+    ) -> Result<(), Lost> {
+        if self.recovery.is_some() && !self.recover_with_request(chunk, now, context, sink) {
+            return Ok(());
+        }
+        self.follow_client(&mut chunk, flushes, now, context, sink)
+            .inspect_err(|&lost| self.lose(lost, Sender::Client, chunk, now, context, sink))
     }
 
     /// Takes the next bytes from the server. Every call that a ReadyForQuery in them closes is
     /// reported before this returns.
     pub fn server_sent(
         &mut self,
-        chunk: &[u8],
+        mut chunk: &[u8],
+        now: u64,
+        context: &mut Context,
+        sink: &mut Sink<'_>,
+    ) -> Result<(), Lost> {
+        if self.recovery.is_some() {
+            self.recover_with_answer(chunk, now, context, sink);
+            return Ok(());
+        }
+        self.follow_server(&mut chunk, now, context, sink)
+            .inspect_err(|&lost| self.lose(lost, Sender::Server, chunk, now, context, sink))
+    }
+
+    /// The connection has ended. A statement that was running counts as a failed call.
+    pub fn close(mut self, now: u64, context: &mut Context, sink: &mut Sink<'_>) {
+        if self.recovery.is_some() && !self.pass_trial(sink) {
+            return;
+        }
+        self.known.end_quiet(now, context, sink);
+        let running = self.running(usize::MAX, context).map(|running| running.shown);
+        let exchange = self.exchange.get_or_insert_with(|| context.take_exchange());
+        Step { known: &mut self.known, exchange, context, sink, now }.disconnected(running);
+    }
+
+    /// Stops following, and reports the calls that are complete.
+    pub fn abandon(mut self, context: &Context, sink: &mut Sink<'_>) {
+        self.pass_trial(sink);
+        if let Some(mut exchange) = self.exchange.filter(|_| self.recovery.is_none()) {
+            exchange.ledger.close_early(&context.settings, sink);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn follow_client(
+        &mut self,
+        rest: &mut &[u8],
+        flushes: Option<&mut Vec<usize>>,
+        now: u64,
+        context: &mut Context,
+        sink: &mut Sink<'_>,
+    ) -> Result<(), Lost> {
+        self.known.end_quiet(now, context, sink);
+        let exchange = self.exchange.get_or_insert_with(|| context.take_exchange());
+        let mut step = Step { known: &mut self.known, exchange, context, sink, now };
+        requests::read(&mut step, &mut self.from_client, rest, flushes)?;
+        self.account(context)
+    }
+
+    #[inline]
+    pub(crate) fn follow_server(
+        &mut self,
+        rest: &mut &[u8],
         now: u64,
         context: &mut Context,
         sink: &mut Sink<'_>,
     ) -> Result<(), Lost> {
         let exchange = self.exchange.get_or_insert_with(|| context.take_exchange());
         let mut step = Step { known: &mut self.known, exchange, context, sink, now };
-        answers::read(&mut step, &mut self.from_server, chunk)?;
+        answers::read(&mut step, &mut self.from_server, rest)?;
         self.account(context)
     }
 
-    /// The connection has ended. A statement that was running counts as a failed call.
-    pub fn close(mut self, now: u64, context: &mut Context, sink: &mut Sink<'_>) {
-        self.known.end_quiet(now, context, sink);
-        let running = self.running(context);
-        let exchange = self.exchange.get_or_insert_with(|| context.take_exchange());
-        Step { known: &mut self.known, exchange, context, sink, now }.disconnected(running);
-    }
-
-    /// Reports the calls that were complete when the session was lost.
-    pub fn abandon(self, context: &Context, sink: &mut Sink<'_>) {
-        if let Some(mut exchange) = self.exchange {
-            exchange.ledger.settle(&context.settings, sink);
-            exchange.ledger.skip();
-            exchange.ledger.close(&context.settings, sink);
-        }
-    }
-
-    fn account(&mut self, context: &mut Context) -> Result<(), Lost> {
+    /// Charges what the session holds to the budgets, and gives up text where they are short.
+    pub(crate) fn account(&mut self, context: &mut Context) -> Result<(), Lost> {
         if let Some(mut exchange) = self.exchange.take_if(|_| !self.known.open) {
             exchange.ledger.skip();
             context.recycle(exchange);
         }
-        let in_flight = self.exchange.as_ref().map_or(0, |exchange| exchange.held_bytes())
-            + self.from_client.held_bytes()
-            + self.from_server.held_bytes();
-        self.in_flight.set(&context.budgets.in_flight, in_flight)?;
-        self.stored.set(&context.budgets.stored, self.known.names.held_bytes())
+        let budgets = &context.budgets;
+        let usage = self.in_flight.set(&budgets.in_flight, self.bytes_in_flight());
+        if usage > Usage::Low {
+            self.drop_text(usage >= Usage::Over);
+            if self.in_flight.set(&budgets.in_flight, self.bytes_in_flight()) == Usage::OverTwice {
+                return Err(budgets.in_flight.exceeded());
+            }
+        }
+        match self.stored.set(&budgets.stored, self.known.names.held_bytes()) {
+            Usage::OverTwice => Err(budgets.stored.exceeded()),
+            _ => Ok(()),
+        }
     }
-}
 
-impl Known {
-    fn end_quiet(&mut self, now: u64, context: &Context, sink: &mut Sink<'_>) {
-        if std::mem::take(&mut self.quiet_in_transaction)
-            && let Some(after) = &self.last_statement
-            && context.settings.tracks(after)
-        {
-            sink(Event::IdleInTransaction { after, nanos: now.saturating_sub(self.since) });
+    #[inline]
+    fn bytes_in_flight(&self) -> usize {
+        self.exchange.as_ref().map_or(0, |exchange| exchange.held_bytes())
+            + self.from_client.held_bytes()
+            + self.from_server.held_bytes()
+    }
+
+    /// Text that has been read goes first, which leaves half the budget to text that has not.
+    #[cold]
+    fn drop_text(&mut self, all: bool) {
+        if let Some(exchange) = &mut self.exchange {
+            exchange.drop_text(all);
+        }
+        if all {
+            self.from_client.keep_at_most(requests::NAME_BYTES);
         }
     }
 }

@@ -9,19 +9,11 @@ pub(crate) struct Transaction {
     pub did_work: bool,
     /// Whether its last statement failed or rolled back.
     pub failing: bool,
-    /// Whether it has set the encoding or `standard_conforming_strings`, which its end may undo.
-    pub changed_dialect: bool,
 }
 
 impl Transaction {
     pub(crate) fn none() -> Self {
-        Self {
-            status: TransactionStatus::Idle,
-            since: None,
-            did_work: false,
-            failing: false,
-            changed_dialect: false,
-        }
+        Self { status: TransactionStatus::Idle, since: None, did_work: false, failing: false }
     }
 
     /// Ends it, and says whether it committed, unless it did nothing.

@@ -3,6 +3,7 @@
 mod copy;
 mod endings;
 mod extended;
+mod leaks;
 mod ledger;
 mod names;
 mod portals;

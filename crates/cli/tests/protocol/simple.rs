@@ -119,7 +119,7 @@ fn a_stray_quote_leaks_no_value() {
 #[test]
 fn a_position_counts_characters() {
     everywhere(|rig| {
-        let sql = format!("SELECT '{}'; DELETE FROM items WHERE AND hunter2", "語".repeat(40));
+        let sql = format!("SELECT /* {} */; DELETE FROM items WHERE AND hunter2", "語".repeat(40));
         // Nothing is converted for a client in SQL_ASCII, so the server still sees characters.
         for encoding in ["UTF8", "SQL_ASCII"] {
             rig.connect_with("client_encoding", encoding).try_query(&sql).fails("42601");
@@ -136,7 +136,8 @@ fn a_position_counts_bytes_on_a_server_in_sql_ascii() {
         rig.direct
             .query(format!("CREATE DATABASE {database} ENCODING SQL_ASCII TEMPLATE template0"));
         let text = "語".repeat(40);
-        let sql = format!("SELECT '{text}'; DELETE FROM items WHERE AND hunter2; SELECT '{text}'");
+        let sql =
+            format!("SELECT /* {text} */; DELETE FROM items WHERE AND hunter2; SELECT '{text}'");
         // The server counts in its own encoding, whatever the client's is.
         for encoding in ["SQL_ASCII", "UTF8"] {
             let startup = Startup::new().parameter("database", &database);

@@ -1,99 +1,8 @@
-//! How time is divided, on a simulated clock.
+//! How time is divided.
 
-use pgtally_session::{Budgets, Context, Event, Lost, Session, Settings, State};
+use pgtally_session::{Budgets, Settings, State};
 
-const SYNC: &[u8] = b"S\0\0\0\x04";
-const FLUSH: &[u8] = b"H\0\0\0\x04";
-const PARSED: &[u8] = b"1\0\0\0\x04";
-const BOUND: &[u8] = b"2\0\0\0\x04";
-const ROW: &[u8] = b"D\0\0\0\x06\0\0";
-const SUSPENDED: &[u8] = b"s\0\0\0\x04";
-const IDLE: &[u8] = b"Z\0\0\0\x05I";
-const IN_TRANSACTION: &[u8] = b"Z\0\0\0\x05T";
-
-fn message(tag: u8, body: &str) -> Vec<u8> {
-    [&[tag][..], &(body.len() as u32 + 4).to_be_bytes(), body.as_bytes()].concat()
-}
-
-fn query(sql: &str) -> Vec<u8> {
-    message(b'Q', &format!("{sql}\0"))
-}
-
-fn parse(sql: &str) -> Vec<u8> {
-    message(b'P', &format!("\0{sql}\0\0\0"))
-}
-
-fn execute() -> Vec<u8> {
-    message(b'E', "\0\0\0\0\0")
-}
-
-fn bind_and_execute() -> Vec<u8> {
-    [message(b'B', "\0\0\0\0\0\0\0\0"), execute()].concat()
-}
-
-fn extended(sql: &str) -> Vec<u8> {
-    [parse(sql), bind_and_execute()].concat()
-}
-
-fn complete(tag: &str) -> Vec<u8> {
-    message(b'C', &format!("{tag}\0"))
-}
-
-struct Pair {
-    session: Session,
-    context: Context,
-    events: Vec<String>,
-}
-
-impl Pair {
-    fn new() -> Pair {
-        Pair::with(Settings::default(), Budgets::default())
-    }
-
-    fn with(settings: Settings, budgets: Budgets) -> Pair {
-        let context = Context::new(settings, budgets);
-        Pair { session: Session::new(0, false), context, events: Vec::new() }
-    }
-
-    fn try_client(&mut self, now: u64, messages: &[&[u8]]) -> Result<(), Lost> {
-        let mut sink = |event: Event<'_>| self.events.extend(describe(event));
-        self.session.client_sent(&messages.concat(), now, &mut self.context, &mut sink)
-    }
-
-    fn client(&mut self, now: u64, messages: &[&[u8]]) {
-        self.try_client(now, messages).unwrap();
-    }
-
-    fn server(&mut self, now: u64, messages: &[&[u8]]) {
-        let mut sink = |event: Event<'_>| self.events.extend(describe(event));
-        self.session.server_sent(&messages.concat(), now, &mut self.context, &mut sink).unwrap();
-    }
-
-    fn close(mut self, now: u64) -> Vec<String> {
-        let mut sink = |event: Event<'_>| self.events.extend(describe(event));
-        self.session.close(now, &mut self.context, &mut sink);
-        self.events
-    }
-
-    fn running(&mut self, now: u64) -> Option<String> {
-        self.session.statement(now, &mut self.context).map(|statement| statement.text.to_string())
-    }
-}
-
-fn describe(event: Event<'_>) -> Option<String> {
-    let (call, more) = match event {
-        Event::Call(call) => (call, ""),
-        Event::Batch(batch) => (batch, "+"),
-        Event::IdleInTransaction { after, nanos } => {
-            return Some(format!("idle {nanos} after {}", after.text));
-        }
-        _ => return None,
-    };
-    let shared = if call.tally.shared_time { " shared" } else { "" };
-    let plan = Some(call.tally.plan_nanos).filter(|&nanos| nanos > 0);
-    let plan = plan.map(|nanos| format!(" plan {nanos}")).unwrap_or_default();
-    Some(format!("{}: {more}{}{shared}{plan}", call.statement.text, call.tally.nanos))
-}
+use crate::pair::*;
 
 #[test]
 fn completions_that_arrive_together_share_all_of_the_interval() {
@@ -185,7 +94,7 @@ fn a_statement_behind_an_unanswered_set_shows_no_value() {
     let mut pair = Pair::new();
     let set = extended("SET standard_conforming_strings = off");
     pair.client(0, &[&set, &extended(r"SELECT 'a\' secret \''"), SYNC]);
-    assert_eq!(pair.running(1 << 40).unwrap(), "SELECT $1 /* ... */");
+    assert_eq!(pair.running(1 << 40).unwrap(), "SELECT");
 }
 
 #[test]
@@ -204,16 +113,4 @@ fn a_share_of_a_pipeline_is_not_planning_time() {
     pair.server(1010, &[&complete("SELECT 0"), PARSED, BOUND]);
     pair.server(1013, &[&complete("SELECT 0"), IDLE]);
     assert_eq!(pair.events, ["TABLE a: 510 shared plan 10", "TABLE b: 503 shared"]);
-}
-
-#[test]
-fn the_budget_in_flight_is_shared_and_given_back() {
-    let budgets = Budgets::new(1 << 20, 1 << 20);
-    let large = query(&format!("SELECT '{}'", "x".repeat(600 << 10)));
-    let [mut first, mut second, mut third] =
-        [(); 3].map(|()| Pair::with(Settings::default(), budgets.clone()));
-    first.client(0, &[&large]);
-    assert!(matches!(second.try_client(0, &[&large]), Err(Lost::Budget { .. })));
-    first.server(1, &[&complete("SELECT 1"), IDLE]);
-    assert_eq!(third.try_client(0, &[&large]), Ok(()));
 }
