@@ -3,7 +3,7 @@ use std::net::{Shutdown, TcpStream};
 use std::thread;
 use std::time::Duration;
 
-use pgtally_testkit::{Batch, Config, Postgres, Script, eventually};
+use pgtally_testkit::{Batch, Config, Postgres, Script, Startup, eventually};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
@@ -143,5 +143,28 @@ fn both_legs_have_a_keepalive_timer() {
             let line = table.lines().find(|line| line.contains(&sockets));
             line.is_some_and(|line| line.split_whitespace().nth(5).unwrap().starts_with("02:"))
         });
+    }
+}
+
+#[test]
+fn added_flushes_do_not_deadlock_a_batch_that_is_written_before_it_is_read() {
+    let postgres = Postgres::start();
+    // Its answers fit a Unix socket's buffer when they come in the server's own large writes.
+    let parameter = "x".repeat(200);
+    let batch = Batch::new().parse("s", "SELECT WHERE $1 = ''");
+    let batch = (0..5000).fold(batch, |batch, _| batch.prepared("s", &[&parameter])).sync();
+    let run = |socket: &std::path::Path| {
+        let mut client = Script::open_unix(socket);
+        client.login(&Startup::new()).ok();
+        assert_eq!(client.exchange(&batch).ok().kinds().matches('C').count(), 5000);
+    };
+    run(&postgres.socket());
+    for driver in DRIVERS {
+        for setting in ["track_pipelines = true", "track_planning = true"] {
+            let config = Config::new(postgres.socket().display()).io(driver).set("stats", setting);
+            let proxy = start(config.proxy("listen = './socket'"));
+            run(proxy.address().as_ref());
+            assert_eq!(proxy.statement("SELECT WHERE $1 = $2")["calls"], 5000);
+        }
     }
 }

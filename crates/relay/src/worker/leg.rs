@@ -97,6 +97,10 @@ impl Leg {
         !self.unsent.is_empty()
     }
 
+    pub(super) fn unsent_bytes(&self) -> usize {
+        self.unsent.len()
+    }
+
     pub(super) fn take_unsent(&mut self) -> Vec<u8> {
         mem::take(&mut self.unsent)
     }

@@ -13,10 +13,16 @@ use crate::refusal::admin_shutdown;
 use crate::transport::{LINGER, LINGER_BYTES};
 
 const QUIET_NANOS: u64 = 100_000_000;
+/// An added Flush splits the answers into small writes, and a Unix socket is full after a few
+/// hundred of those. A client that reads only when it has written its batch would deadlock, so the
+/// link makes up for the lost room, with several times what such a socket holds by default.
+const READ_AHEAD_BYTES: usize = 1 << 20;
 
 pub(super) struct Link {
     legs: [Leg; 2],
     pub observed: Connection,
+    /// How much may wait for the client while the server is still read.
+    read_ahead: usize,
     server_was_shut: bool,
     /// The client's last bytes were a Terminate, so it will send nothing that could cause a reset.
     client_sent_terminate: bool,
@@ -35,6 +41,7 @@ impl Link {
         let mut link = Link {
             legs: [Leg::new(Side::Client, client), Leg::new(Side::Server, server)],
             observed: worker.observer.open(identity, worker.clock.now()),
+            read_ahead: 0,
             server_was_shut: false,
             client_sent_terminate: false,
             discarded: None,
@@ -57,7 +64,7 @@ impl Link {
         let [client, server] = &self.legs;
         match side {
             Side::Client => !client.ended && (server.ended || !server.has_unsent()),
-            Side::Server => !server.ended && !client.has_unsent(),
+            Side::Server => !server.ended && client.unsent_bytes() <= self.read_ahead,
         }
     }
 
@@ -189,7 +196,7 @@ impl Link {
         for &offset in offsets {
             flushed.extend_from_slice(&plain[start..offset]);
             flushed.extend_from_slice(FLUSH_MESSAGE);
-            start = offset;
+            (start, self.read_ahead) = (offset, READ_AHEAD_BYTES);
         }
         flushed.extend_from_slice(&plain[start..]);
         server.send(&flushed, &mut worker.buffers, output);

@@ -136,3 +136,14 @@ fn a_flush_is_added_between_the_statements_of_a_pipeline() {
     rig.receive(Client, &[BIND, EXECUTE, BIND, EXECUTE].concat());
     assert_eq!(rig.read(Server), [BIND, EXECUTE, FLUSH_MESSAGE, BIND, EXECUTE].concat());
 }
+
+#[test]
+fn added_flushes_earn_a_bounded_read_ahead() {
+    let mut rig = Rig::new(Settings { track_pipelines: true, ..Settings::default() });
+    rig.receive(Client, &[BIND, EXECUTE, BIND, EXECUTE].concat());
+    rig.sockets.room[Client as usize] = 0;
+    rig.receive(Server, &vec![0; READ_AHEAD_BYTES]);
+    assert_eq!(rig.wants_read(), [true, true]);
+    rig.receive(Server, &[0]);
+    assert_eq!(rig.wants_read(), [true, false]);
+}
