@@ -10,6 +10,7 @@ pub mod listener;
 
 mod cancel;
 mod clock;
+mod descriptors;
 mod diagnose;
 mod dial;
 mod error;

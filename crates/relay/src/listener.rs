@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use pgtally_observe::Throttle;
@@ -21,6 +21,10 @@ use crate::clock::Clock;
 /// The kernel lowers it to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
+/// How long a pending connection is safe from eviction. In a burst of logins that leaves each the
+/// time for its answer, while the others wait in the kernel's queue.
+const GRACE: Duration = Duration::from_millis(250);
+const GRACE_POLL: Duration = Duration::from_millis(2);
 /// How long a drain leaves new clients in the queue of an inherited socket, for the next process.
 /// After that, a cancel request in the queue matters more.
 const HAND_OVER: Duration = Duration::from_secs(5);
@@ -82,8 +86,8 @@ impl Bound {
         }
     }
 
-    /// Each connection becomes a task. Past `max_pending` of them the oldest is evicted, so that
-    /// silent peers cannot lock out those who speak.
+    /// Each connection becomes a task. Past `max_pending` of them the oldest is evicted after a
+    /// moment, so that silent peers cannot lock out those who speak.
     pub fn serve<F: Future<Output = ()> + Send + 'static>(
         self,
         max_pending: impl Fn() -> usize + Send + 'static,
@@ -96,6 +100,20 @@ impl Bound {
             let (mut pending, throttle, clock) =
                 (Pending::default(), Throttle::default(), Clock::start());
             loop {
+                let most = max_pending();
+                if !pending.can_make_room(most) {
+                    if let Some(suppressed) = throttle.allow("pending", clock.now()) {
+                        tracing::warn!(
+                            address = name,
+                            limit = most,
+                            suppressed,
+                            "too many pending connections; backing off"
+                        );
+                    }
+                    while !pending.can_make_room(max_pending()) {
+                        tokio::time::sleep(GRACE_POLL).await;
+                    }
+                }
                 let accepted = tokio::select! {
                     biased;
                     () = paused.notified() => {
@@ -105,7 +123,11 @@ impl Bound {
                     accepted = acceptor.accept() => accepted,
                 };
                 match accepted {
-                    Ok(arrival) => drop(tokio::spawn(handle(arrival, pending.add(max_pending())))),
+                    Ok(arrival) => {
+                        tokio::spawn(handle(arrival, pending.add(most)));
+                        // Lets an evicted connection close its socket before the next is opened.
+                        tokio::task::yield_now().await;
+                    }
                     Err(cause) => {
                         if let Some(suppressed) = throttle.allow("accept", clock.now()) {
                             tracing::warn!(address = name, %cause, suppressed, "cannot accept a connection; backing off");
@@ -198,27 +220,35 @@ fn bind_unix(path: &Path) -> io::Result<Bound> {
     Ok(Bound { file, ..Bound::new(socket)? })
 }
 
-/// The pending connections, oldest first.
+/// The pending connections and when each came, oldest first.
 #[derive(Default)]
-struct Pending(VecDeque<oneshot::Sender<()>>);
+struct Pending(VecDeque<(oneshot::Sender<()>, Instant)>);
 
 impl Pending {
+    fn can_make_room(&mut self, most: usize) -> bool {
+        !self.is_full(most) || self.0.front().is_none_or(|(_, came)| came.elapsed() >= GRACE)
+    }
+
     fn add(&mut self, most: usize) -> Evicted {
-        while self.0.front().is_some_and(oneshot::Sender::is_closed) {
-            self.0.pop_front();
-        }
-        if self.0.len() >= most {
-            self.0.retain(|connection| !connection.is_closed());
-        }
-        if self.0.len() >= most {
+        if self.is_full(most) {
             self.evict_oldest();
         }
         let (evict, evicted) = oneshot::channel();
-        self.0.push_back(evict);
+        self.0.push_back((evict, Instant::now()));
         evicted
     }
 
+    fn is_full(&mut self, most: usize) -> bool {
+        while self.0.front().is_some_and(|(connection, _)| connection.is_closed()) {
+            self.0.pop_front();
+        }
+        if self.0.len() >= most {
+            self.0.retain(|(connection, _)| !connection.is_closed());
+        }
+        self.0.len() >= most
+    }
+
     fn evict_oldest(&mut self) {
-        while self.0.pop_front().is_some_and(|connection| connection.send(()).is_err()) {}
+        while self.0.pop_front().is_some_and(|(connection, _)| connection.send(()).is_err()) {}
     }
 }

@@ -18,6 +18,11 @@ pub(super) enum Refusal {
     ServerFailed { address: String, cause: String },
     #[error("too many connections: max_connections is {0}")]
     Full(usize),
+    #[error(
+        "too many connections for the proxy's limit of {0} file descriptors: raise it with \
+         ulimit -n or LimitNOFILE"
+    )]
+    NoDescriptors(usize),
     #[error("the proxy is shutting down")]
     Draining,
     #[error("TLS is required here: connect with sslmode=require")]
@@ -46,9 +51,10 @@ pub(super) enum Refusal {
 impl Refusal {
     pub(super) fn sqlstate(&self) -> &'static str {
         match self {
+            _ if self.dial_had_no_descriptor() => "53300",
             Refusal::Unreachable { .. } => "08001",
             Refusal::ServerFailed { .. } => "08006",
-            Refusal::Full(_) => "53300",
+            Refusal::Full(_) | Refusal::NoDescriptors(_) => "53300",
             Refusal::Draining => "57P03",
             Refusal::LoginTimeout(_) => "57014",
             Refusal::Protocol(_) => "08P01",
@@ -62,6 +68,7 @@ impl Refusal {
 
     pub(super) fn outcome(&self) -> Outcome {
         match self {
+            _ if self.dial_had_no_descriptor() => Outcome::Refused,
             Refusal::Unreachable { .. } | Refusal::ServerFailed { .. } => Outcome::Unreachable,
             Refusal::LoginTimeout(_) => Outcome::Abandoned,
             _ => Outcome::Refused,
@@ -70,6 +77,12 @@ impl Refusal {
 
     pub(super) fn to_message(&self) -> BytesMut {
         fatal(self.sqlstate(), format!("pgtally: {self}"))
+    }
+
+    /// The rest of the process, or of the system, has taken more than the reserve.
+    fn dial_had_no_descriptor(&self) -> bool {
+        matches!(self, Refusal::Unreachable { cause: DialError::Io(cause), .. }
+            if matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)))
     }
 }
 

@@ -87,6 +87,7 @@ impl Relay {
 
     pub fn commit(&self, prepared: Prepared) {
         self.shared.workers.configure(&prepared.settings);
+        self.shared.descriptors.listeners.store(prepared.proxies.len(), SeqCst);
         let mut running = self.running();
         let mut before = std::mem::take(&mut running.proxies);
         running.upstreams.retain(|_, upstream| upstream.connections() > 0);
@@ -182,8 +183,12 @@ impl Proxy {
     fn serve(bound: Bound, route: Arc<Route>, shared: Arc<Shared>) -> Proxy {
         let route = watch::Sender::new(route);
         let (limit, latest) = (route.subscribe(), route.subscribe());
+        let room = Arc::clone(&shared);
         let listener = bound.serve(
-            move || limit.borrow().config.max_connections + SPARE_PENDING,
+            move || {
+                let most = limit.borrow().config.max_connections + SPARE_PENDING;
+                most.min(room.descriptors.max_pending())
+            },
             move |arrival, evicted| {
                 login::serve(arrival, Arc::clone(&latest.borrow()), Arc::clone(&shared), evicted)
             },

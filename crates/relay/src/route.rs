@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use pgtally_observe::Summary;
 use tokio_rustls::TlsConnector;
 
+use crate::descriptors::Lease;
 use crate::error::RelayError;
 use crate::settings::ProxySettings;
 use crate::tls::{self, Credentials};
@@ -77,7 +78,7 @@ impl Upstream {
     pub(super) fn admit(self: &Arc<Self>, max_connections: usize) -> Option<Permit> {
         let one_more = |connections| (connections < max_connections).then_some(connections + 1);
         self.connections.fetch_update(SeqCst, SeqCst, one_more).ok()?;
-        Some(Permit { upstream: Arc::clone(self) })
+        Some(Permit { upstream: Arc::clone(self), descriptors: None })
     }
 
     pub(super) fn connections(&self) -> usize {
@@ -101,6 +102,8 @@ impl Upstream {
 /// One of an upstream's `max_connections`, given back on drop.
 pub(super) struct Permit {
     upstream: Arc<Upstream>,
+    /// A socket that outlives its connection takes this along.
+    pub descriptors: Option<Lease>,
 }
 
 impl Drop for Permit {

@@ -6,6 +6,7 @@ use pgtally_observe::Throttle;
 
 use crate::cancel::CancelKeys;
 use crate::clock::Clock;
+use crate::descriptors::Descriptors;
 use crate::refusal::Refusal;
 use crate::route::{Permit, Route};
 use crate::worker::Workers;
@@ -13,6 +14,7 @@ use crate::worker::Workers;
 pub(crate) struct Shared {
     pub workers: Workers,
     pub cancel_keys: CancelKeys,
+    pub descriptors: Descriptors,
     pub draining: AtomicBool,
     throttle: Throttle,
     clock: Clock,
@@ -21,7 +23,14 @@ pub(crate) struct Shared {
 impl Shared {
     pub fn new(workers: Workers, clock: Clock) -> Shared {
         let (cancel_keys, draining, throttle) = Default::default();
-        Shared { workers, cancel_keys, draining, throttle, clock }
+        Shared {
+            workers,
+            descriptors: Descriptors::count(),
+            cancel_keys,
+            draining,
+            throttle,
+            clock,
+        }
     }
 
     /// Lets a login go on to the server, if there is room for it.
@@ -31,7 +40,9 @@ impl Shared {
         if self.draining.load(SeqCst) {
             return Err(Refusal::Draining);
         }
-        permit.ok_or(Refusal::Full(route.config.max_connections))
+        let mut permit = permit.ok_or(Refusal::Full(route.config.max_connections))?;
+        permit.descriptors = Some(self.descriptors.lease().map_err(Refusal::NoDescriptors)?);
+        Ok(permit)
     }
 
     /// If a line of this kind may be logged, how many were left out since the last one.

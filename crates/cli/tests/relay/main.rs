@@ -3,6 +3,7 @@
 mod cancel;
 mod counting;
 mod cuts;
+mod descriptors;
 mod drain;
 mod drivers;
 mod limits;

@@ -97,12 +97,16 @@ impl<State: Default> Table<State> {
     pub(super) fn remove(&mut self, key: usize) {
         let mut connection = self.connections.remove(key);
         connection.prepare_to_close();
-        let Connection { sockets: [client, _server], link, permit: _permit, .. } = *connection;
+        let Connection { sockets: [client, _server], link, mut permit, .. } = *connection;
         self.inbox.connections.fetch_sub(1, Relaxed);
         let lingers = link.client_may_send();
         self.worker.observer.close(link.observed, self.worker.clock.now());
         if let Some(client) = Arc::into_inner(client).filter(|_| lingers) {
-            self.runtime.spawn(linger(client));
+            let descriptors = permit.descriptors.take();
+            self.runtime.spawn(async move {
+                linger(client).await;
+                drop(descriptors);
+            });
         }
     }
 }
