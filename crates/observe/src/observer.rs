@@ -25,7 +25,7 @@ pub struct Observer {
     ended: HashMap<Arc<str>, Traffic>,
 }
 
-/// It belongs to the observer that opened it, and ends with [`Observer::close`].
+/// Any observer of the process may take its next bytes. It ends with [`Observer::close`].
 pub struct Connection {
     reading: Reading,
     account: Account,
@@ -199,6 +199,12 @@ impl Connection {
     /// The state, and when it began.
     pub fn state(&self) -> (State, u64) {
         self.reading.state()
+    }
+
+    /// The length of the longest SQL that it holds. Any call about it may have to read that.
+    #[inline]
+    pub fn longest_text(&self) -> usize {
+        self.reading.longest_text()
     }
 
     /// Whether closing it now would interrupt no transaction and no message. False if unobserved.

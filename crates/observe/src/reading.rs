@@ -85,6 +85,10 @@ impl Reading {
         (state, status.since)
     }
 
+    pub fn longest_text(&self) -> usize {
+        self.session.as_ref().map_or(0, Session::longest_text)
+    }
+
     pub fn is_between_transactions(&self) -> bool {
         self.session.as_ref().is_some_and(Session::is_between_transactions)
     }
