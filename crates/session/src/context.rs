@@ -98,7 +98,9 @@ impl Context {
         self.spare_exchanges.pop().unwrap_or_default()
     }
 
-    pub(crate) fn recycle(&mut self, exchange: Box<Exchange>) {
+    pub(crate) fn recycle(&mut self, mut exchange: Box<Exchange>) {
+        // A tap can be further on in one connection than in the one that takes this next.
+        exchange.ledger.answered_at = 0;
         if self.spare_exchanges.len() < MAX_SPARE_EXCHANGES && exchange.held_bytes() < 16 << 10 {
             self.spare_exchanges.push(exchange);
         }

@@ -46,7 +46,7 @@ pub(crate) struct Ledger {
     pub running: Tally,
     /// Whether that statement has shown, among the latest answers, that it has begun.
     pub running_seen: bool,
-    answered_at: u64,
+    pub answered_at: u64,
     undivided_nanos: u64,
     finished: Vec<Finished>,
     /// How many of `finished` have had their share.
