@@ -99,7 +99,6 @@ impl Access {
             .max_redirects(0)
             .http_status_as_error(false)
             .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_recv_response(Some(ANSWER_TIMEOUT))
             .timeout_recv_body(Some(TOTAL_TIMEOUT))
             .timeout_global(Some(TOTAL_TIMEOUT))
             .max_idle_connections(0)
@@ -126,13 +125,25 @@ impl Api {
         Ok(answer.connections)
     }
 
+    /// Has the proxy do something, which may take it most of a minute.
+    pub fn act(&self, route: &str) -> Result<serde_json::Value> {
+        let answer = self.request_within(TOTAL_TIMEOUT, Method::POST, route)?;
+        serde_json::from_slice(&answer).with_context(|| format!("{} gave no outcome", self.url))
+    }
+
     fn request(&self, method: Method, route: &str) -> Result<Vec<u8>> {
+        self.request_within(ANSWER_TIMEOUT, method, route)
+    }
+
+    fn request_within(&self, limit: Duration, method: Method, route: &str) -> Result<Vec<u8>> {
         let url = &self.url;
         let mut request = Request::builder().method(method).uri(format!("{url}/api/v1/{route}"));
         if let Some(token) = &self.token {
             request = request.header("Authorization", format!("Bearer {token}"));
         }
         let request = request.body("").context("the token is not one line of plain text")?;
+        let request =
+            self.agent.configure_request(request).timeout_recv_response(Some(limit)).build();
         let mut response = self.agent.run(request).map_err(|error| {
             let cause = error.into_io();
             anyhow!(

@@ -8,6 +8,7 @@ mod logging;
 mod normalize;
 mod output;
 mod report;
+mod request;
 mod run;
 mod script;
 mod serve;
@@ -33,7 +34,8 @@ Examples:
 
 /// Per-statement statistics for PostgreSQL, from a proxy in front of it
 ///
-/// Without a command, pgtally is the proxy: SIGHUP reloads its file, and SIGTERM drains it.
+/// Without a command, pgtally is the proxy: SIGHUP reloads its file, SIGUSR2 upgrades it, and
+/// SIGTERM drains it.
 #[derive(Parser)]
 #[command(
     name = "pgtally",
@@ -62,6 +64,8 @@ enum Command {
     Snapshot(snapshot::Save),
     Diff(diff::Compare),
     Reset(api::Reset),
+    Reload(request::Reload),
+    Upgrade(request::Upgrade),
     Check(check::Check),
     Normalize(normalize::Normalize),
     /// Print a completion script for a shell
@@ -87,6 +91,8 @@ fn main() -> ExitCode {
         Some(Command::Snapshot(command)) => command.execute(),
         Some(Command::Diff(command)) => command.execute(),
         Some(Command::Reset(command)) => command.execute(),
+        Some(Command::Reload(command)) => command.execute(),
+        Some(Command::Upgrade(command)) => command.execute(),
         Some(Command::Check(command)) => command.execute(),
         Some(Command::Normalize(command)) => command.execute(),
         Some(Command::Completions { shell }) => completions(shell),

@@ -56,6 +56,7 @@ impl Serve {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => {
                 tracing::error!("{error:#}");
+                pgtally_proxy::service::refuse_upgrade(format_args!("{error:#}"));
                 ExitCode::from(crate::output::FAILURE)
             }
         })

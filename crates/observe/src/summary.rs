@@ -44,6 +44,12 @@ impl Summary {
         Summary { upstream: upstream.to_owned(), connections, ..Summary::default() }
     }
 
+    /// What is left of a source that has ended.
+    pub fn without_gauges(self) -> Summary {
+        let (connections, oldest_statement, oldest_transaction) = Default::default();
+        Summary { connections, oldest_statement, oldest_transaction, ..self }
+    }
+
     /// One for each upstream, in the order of their names.
     pub fn merged(parts: impl IntoIterator<Item = Summary>) -> Vec<Summary> {
         let mut sums = BTreeMap::new();

@@ -17,5 +17,6 @@ mod control;
 mod http;
 mod metrics;
 mod released;
+mod upgrade;
 
 pub use released::*;

@@ -41,6 +41,14 @@ impl CancelKeys {
         shared: &Shared,
     ) -> Result<(), DialError> {
         let issuer = self.issuers().get(key).cloned();
+        if let Some(older) =
+            shared.older.get().filter(|older| issuer.is_none() && !older.is_empty())
+        {
+            let (older, packet) = (Arc::clone(older), packet.to_vec());
+            if tokio::task::spawn_blocking(move || older.cancel(&packet)).await.unwrap_or(false) {
+                return Ok(());
+            }
+        }
         let Issuer { route, dial } =
             issuer.unwrap_or_else(|| Issuer { route: Arc::clone(listener), dial: Dial::default() });
         route.upstream.cancel_requests.fetch_add(1, Relaxed);
@@ -55,6 +63,10 @@ impl CancelKeys {
         // A server need not close TLS in good order, so an error is an end like any other.
         let _ = server.fill(1).await;
         Ok(())
+    }
+
+    pub(super) fn route_of(&self, key: &[u8]) -> Option<Arc<Route>> {
+        self.issuers().get(key).map(|issuer| Arc::clone(&issuer.route))
     }
 
     fn issuers(&self) -> MutexGuard<'_, HashMap<Arc<[u8]>, Issuer>> {

@@ -30,4 +30,5 @@ pub use diagnose::{Diagnosis, Verdict, check_certificates, diagnose};
 pub use error::RelayError;
 pub use relay::{Prepared, Relay};
 pub use settings::{ProxySettings, Settings};
+pub use shared::OlderProcesses;
 pub use words::{InvalidValue, Io, UpstreamTls, invalid};

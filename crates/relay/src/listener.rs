@@ -2,17 +2,18 @@
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use pgtally_observe::Throttle;
+use serde::{Deserialize, Serialize};
 use socket2::{Domain, SockAddr, Socket, Type};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
 use crate::address::ListenAddress;
@@ -36,15 +37,36 @@ pub struct Bound {
     acceptor: Acceptor,
     file: Option<SocketFile>,
     inherited: bool,
+    /// Set if the old process of an upgrade may still want it back.
+    handed_for: Option<String>,
 }
 
 /// A listening socket that is served until this is closed or dropped.
 pub struct Listener {
     pub address: ListenAddress,
     task: JoinHandle<()>,
-    /// Only an inherited socket has one, since only that outlives this process.
-    hand_over: Option<Arc<Notify>>,
-    _file: Option<SocketFile>,
+    acceptor: Weak<Acceptor>,
+    mode: watch::Sender<Mode>,
+    /// It belongs to systemd, and so outlives this process.
+    inherited: bool,
+    file: Option<SocketFile>,
+}
+
+/// What the new process of an upgrade is told about a socket.
+#[derive(Serialize, Deserialize)]
+pub struct Origin {
+    /// What it was bound for, which finds it again if its configured port is 0.
+    name: String,
+    inherited: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Mode {
+    Accept,
+    Pause,
+    /// A pause of [`HAND_OVER`].
+    PauseBriefly,
+    Retire,
 }
 
 pub enum Arrival {
@@ -76,8 +98,17 @@ impl Bound {
         Ok(Bound { inherited: true, ..Bound::new(socket.into())? })
     }
 
-    pub(super) fn is_at(&self, address: &ListenAddress) -> bool {
+    /// It accepts nothing until [`Listener::resume`].
+    pub fn take_over(socket: OwnedFd, Origin { name, inherited }: Origin) -> io::Result<Bound> {
+        Ok(Bound { inherited, handed_for: Some(name), ..Bound::new(socket.into())? })
+    }
+
+    /// Whether it can be used in place of binding `address` for `name`.
+    pub fn suits(&self, name: &str, address: &ListenAddress) -> bool {
         match (&self.address, address) {
+            (ListenAddress::Tcp(own), ListenAddress::Tcp(wanted)) if wanted.port() == 0 => {
+                own.ip() == wanted.ip() && self.handed_for.as_deref() == Some(name)
+            }
             // systemd binds a bare port on [::], for both families.
             (ListenAddress::Tcp(own), ListenAddress::Tcp(wanted)) if own.ip().is_unspecified() => {
                 wanted.ip().is_unspecified() && own.port() == wanted.port()
@@ -93,9 +124,12 @@ impl Bound {
         max_pending: impl Fn() -> usize + Send + 'static,
         handle: impl Fn(Arrival, Evicted) -> F + Send + 'static,
     ) -> Listener {
-        let Bound { address, acceptor, file, inherited } = self;
-        let hand_over = Arc::new(Notify::new());
-        let (paused, name) = (Arc::clone(&hand_over), address.to_string());
+        let Bound { address, acceptor, file, inherited, handed_for } = self;
+        let mode = watch::Sender::new(handed_for.map_or(Mode::Accept, |_| Mode::Pause));
+        let (mut modes, name, acceptor) =
+            (mode.subscribe(), address.to_string(), Arc::new(acceptor));
+        let shared = Arc::downgrade(&acceptor);
+        modes.mark_changed();
         let task = tokio::spawn(async move {
             let (mut pending, throttle, clock) =
                 (Pending::default(), Throttle::default(), Clock::start());
@@ -116,9 +150,8 @@ impl Bound {
                 }
                 let accepted = tokio::select! {
                     biased;
-                    () = paused.notified() => {
-                        tokio::time::sleep(HAND_OVER).await;
-                        continue;
+                    Ok(()) = modes.changed() => {
+                        if wait_out_pause(&mut modes).await { continue } else { break }
                     }
                     accepted = acceptor.accept() => accepted,
                 };
@@ -137,23 +170,28 @@ impl Bound {
                     }
                 }
             }
+            drop(acceptor);
+            for (mut connection, _) in pending.0 {
+                connection.closed().await;
+            }
         });
-        Listener { address, task, hand_over: inherited.then_some(hand_over), _file: file }
+        Listener { address, task, acceptor: shared, mode, inherited, file }
     }
 
-    fn new(socket: Socket) -> io::Result<Bound> {
+    /// `socket` is listening.
+    pub fn new(socket: Socket) -> io::Result<Bound> {
         socket.set_nonblocking(true)?;
         let local = socket.local_addr()?;
         let (address, acceptor) = if let Some(address) = local.as_socket() {
             (ListenAddress::Tcp(address), Acceptor::Tcp(TcpListener::from_std(socket.into())?))
         } else {
-            let path = local.as_pathname().ok_or(io::ErrorKind::AddrNotAvailable)?;
+            let path = local.as_pathname().unwrap_or(Path::new("(abstract)"));
             (
                 ListenAddress::Unix(path.into()),
                 Acceptor::Unix(UnixListener::from_std(socket.into())?),
             )
         };
-        Ok(Bound { address, acceptor, file: None, inherited: false })
+        Ok(Bound { address, acceptor, file: None, inherited: false, handed_for: None })
     }
 }
 
@@ -166,8 +204,49 @@ impl Listener {
 
     /// Leaves new clients in an inherited socket's queue for a while, for the next process.
     pub(super) fn hand_over(&self) {
-        self.hand_over.iter().for_each(|paused| paused.notify_one());
+        if self.inherited {
+            self.mode.send_replace(Mode::PauseBriefly);
+        }
     }
+
+    /// A copy of the socket, for a new process.
+    pub fn socket(&self, name: &str) -> io::Result<(Origin, OwnedFd)> {
+        let socket = match &*self.acceptor.upgrade().ok_or(io::ErrorKind::NotConnected)? {
+            Acceptor::Tcp(listener) => listener.as_fd().try_clone_to_owned(),
+            Acceptor::Unix(listener) => listener.as_fd().try_clone_to_owned(),
+        };
+        Ok((Origin { name: name.to_owned(), inherited: self.inherited }, socket?))
+    }
+
+    /// New clients wait in the kernel's queue.
+    pub fn pause(&self) {
+        self.mode.send_replace(Mode::Pause);
+    }
+
+    /// Accepts again, or for the first time after an upgrade, which also makes its file this process's.
+    pub fn resume(&mut self) {
+        if let (ListenAddress::Unix(path), false) = (&self.address, self.inherited) {
+            self.file.get_or_insert_with(|| SocketFile(path.clone()));
+        }
+        self.mode.send_replace(Mode::Accept);
+    }
+
+    /// Leaves the socket and its file to a new process at once. The result waits for the
+    /// connections that are pending.
+    pub fn retire(mut self) -> impl Future<Output = ()> {
+        std::mem::forget(self.file.take());
+        self.mode.send_replace(Mode::Retire);
+        async move { drop((&mut self.task).await) }
+    }
+}
+
+/// Waits while the listener is paused, and says whether it goes on accepting.
+async fn wait_out_pause(modes: &mut watch::Receiver<Mode>) -> bool {
+    let mode = modes.wait_for(|mode| !matches!(mode, Mode::Pause)).await.map(|mode| *mode);
+    if let Ok(Mode::PauseBriefly) = mode {
+        tokio::time::sleep(HAND_OVER).await;
+    }
+    matches!(mode, Ok(Mode::Accept | Mode::PauseBriefly))
 }
 
 impl Drop for Listener {

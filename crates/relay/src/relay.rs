@@ -1,6 +1,7 @@
 //! The relay as a whole: its listeners, and how settings are applied to them.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -9,16 +10,17 @@ use std::time::Duration;
 use pgtally_observe::{Activity, Source, Summary};
 use pgtally_session::Budgets;
 use pgtally_stats::Registry;
+use pgtally_wire::startup::Packet;
 use tokio::sync::watch;
 
 use crate::address::ListenAddress;
 use crate::clock::Clock;
 use crate::error::RelayError;
-use crate::listener::{Bound, Listener};
+use crate::listener::{Bound, Listener, Origin};
 use crate::login;
 use crate::route::{Route, Upstream};
 use crate::settings::{ProxySettings, Settings};
-use crate::shared::Shared;
+use crate::shared::{OlderProcesses, Shared};
 use crate::worker::Workers;
 
 const DRAIN_SWEEP: Duration = Duration::from_millis(50);
@@ -63,13 +65,8 @@ impl Relay {
         registry: &Arc<Registry>,
         budgets: Budgets,
         clock: Clock,
-        inherited: Vec<OwnedFd>,
+        inherited: Vec<Bound>,
     ) -> Result<Relay, RelayError> {
-        let usable = |socket| {
-            let unusable = |cause: &_| tracing::warn!(%cause, "cannot use an inherited socket");
-            Bound::inherit(socket).inspect_err(unusable).ok()
-        };
-        let inherited = inherited.into_iter().filter_map(usable).collect();
         let prepared = Running::default().prepare(settings, inherited)?;
         let workers = Workers::start(settings, registry, budgets, clock)?;
         tracing::info!(driver = workers.driver(), workers = workers.count(), "relay started");
@@ -126,6 +123,44 @@ impl Relay {
         }
     }
 
+    /// Copies of the listening sockets, for a new process.
+    pub fn sockets(&self) -> Vec<io::Result<(Origin, OwnedFd)>> {
+        let copy =
+            |proxy: &Proxy| proxy.listener.socket(&socket_name(&proxy.route.borrow().config));
+        self.running().proxies.iter().map(copy).collect()
+    }
+
+    /// Begins to accept on the sockets that an old process handed over.
+    pub fn resume(&self) {
+        self.running().proxies.iter_mut().for_each(|proxy| proxy.listener.resume());
+    }
+
+    pub fn share_limits_with(&self, older: Arc<dyn OlderProcesses>) {
+        self.shared.older.get_or_init(|| older);
+    }
+
+    /// Leaves the listeners to a new process, and returns when every connection has ended by itself.
+    pub async fn retire(&self) {
+        let proxies = std::mem::take(&mut self.running().proxies);
+        futures::future::join_all(proxies.into_iter().map(|proxy| proxy.listener.retire())).await;
+        while self.connections().values().any(|&open| open > 0) {
+            tokio::time::sleep(DRAIN_SWEEP).await;
+        }
+    }
+
+    /// How much of each upstream's `max_connections` is in use.
+    pub fn connections(&self) -> BTreeMap<String, usize> {
+        let upstreams = &self.running().upstreams;
+        upstreams.iter().map(|(name, upstream)| (name.clone(), upstream.connections())).collect()
+    }
+
+    /// Passes on a CancelRequest that a newer process received. False if its key is not this one's.
+    pub async fn cancel(&self, packet: &[u8]) -> bool {
+        let Ok(Packet::CancelRequest { key }) = Packet::parse(packet) else { return false };
+        let Some(route) = self.shared.cancel_keys.route_of(key) else { return false };
+        self.shared.cancel_keys.forward(key, packet, &route, &self.shared).await.is_ok()
+    }
+
     /// Closes the listeners and every connection.
     pub async fn stop(&self) {
         self.running().proxies.clear();
@@ -164,7 +199,9 @@ impl Running {
             let route = Arc::new(Route::new(proxy, upstream)?);
             let socket = if let Some(kept) = self.proxies.iter().find(|old| old.suits(proxy)) {
                 Socket::Kept(kept.listener.address.clone())
-            } else if let Some(at) = inherited.iter().position(|bound| bound.is_at(&proxy.listen)) {
+            } else if let Some(at) =
+                inherited.iter().position(|bound| bound.suits(&socket_name(proxy), &proxy.listen))
+            {
                 Socket::New(inherited.swap_remove(at))
             } else {
                 let failed = |cause| RelayError::Listen { address: proxy.listen.clone(), cause };
@@ -203,6 +240,10 @@ impl Proxy {
         self.listener.address == wanted.listen
             || (own.listen == wanted.listen && (!any_port || own.name == wanted.name))
     }
+}
+
+fn socket_name(proxy: &ProxySettings) -> String {
+    format!("proxy.{}", proxy.name)
 }
 
 async fn check_peers(shared: Weak<Shared>) {

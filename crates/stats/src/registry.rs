@@ -12,7 +12,7 @@ use crate::lock::lock;
 use crate::partial::Partial;
 use crate::released;
 use crate::scope::{Id, Scope};
-use crate::series::{Exporter, Series};
+use crate::series::{Exporter, HandedSeries, Series};
 use crate::settings::Settings;
 use crate::snapshot::{Latency, Listing, Order, Snapshot, Top, Totals};
 use crate::timeline::Timeline;
@@ -243,6 +243,51 @@ impl Registry {
     #[doc(hidden)]
     pub fn absorb(&self, deltas: Vec<Delta>) {
         deltas.into_iter().for_each(|delta| self.shared.table.absorb(delta));
+    }
+
+    /// Gives the entries and the series for another process to go on from. `backlog` is told of
+    /// all that they lack, in place of the subscribers, which are returned.
+    #[doc(hidden)]
+    pub fn hand_over(
+        &self,
+        backlog: Arc<dyn Subscriber>,
+        now: u64,
+    ) -> (Snapshot, HandedSeries, Vec<Arc<dyn Subscriber>>) {
+        let mut state = self.gather(now);
+        let mut snapshot = Snapshot::new(state.started, now, state.other.clone());
+        self.shared.table.for_each(|id, entry| {
+            snapshot.add_entry(&entry.scope, entry.query(id), entry.total.clone())
+        });
+        let series = state.exporter.hand_over(state.evictions);
+        let subscribers = mem::replace(&mut state.subscribers, vec![backlog]);
+        drop(state);
+        self.add_partial_causes(&mut snapshot);
+        snapshot.set_findings(self.find());
+        (snapshot, series, subscribers)
+    }
+
+    /// Undoes [`Self::hand_over`]. `missed` takes what the backlog was told.
+    #[doc(hidden)]
+    pub fn take_back(
+        &self,
+        subscribers: Vec<Arc<dyn Subscriber>>,
+        missed: impl FnOnce() -> Vec<Delta>,
+    ) {
+        let mut state = lock(&self.state);
+        let missed = missed();
+        subscribers.iter().for_each(|subscriber| subscriber.count(&missed));
+        state.subscribers = subscribers;
+    }
+
+    /// Goes on from another process's [`Self::hand_over`]. [`Self::configure`] must follow.
+    #[doc(hidden)]
+    pub fn take_over(&self, snapshot: Snapshot, series: HandedSeries, now: u64) {
+        let mut state = self.gather(now);
+        let now = state.now;
+        state.evictions = series.evictions;
+        state.exporter.take_over(series, now);
+        drop(state);
+        self.restore(snapshot);
     }
 
     /// Forgets entries, history and findings. Series go on as they were.

@@ -27,6 +27,7 @@ mod process;
 mod proxy;
 mod scratch;
 mod script;
+mod successors;
 mod wait;
 
 pub use backend::{Message, Reply};
@@ -42,4 +43,5 @@ pub use proxy::{Proxy, Response};
 pub use rustix::process::Signal;
 pub use script::Script;
 pub use serde_json::{Value, json};
+pub use successors::Successors;
 pub use wait::{PATIENCE, eventually, eventually_some, poll};

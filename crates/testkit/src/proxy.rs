@@ -224,6 +224,12 @@ impl Proxy {
         self.post("/api/v1/reload")
     }
 
+    /// Keep this for as long as upgrades may happen.
+    pub fn successors(&self) -> crate::Successors {
+        let log = File::open(self.folder.path().join(LOG_FILE)).expect("the proxy has a log");
+        crate::Successors { log, config_file: self.config_file() }
+    }
+
     pub fn pid(&self) -> u32 {
         self.process.pid()
     }

@@ -12,6 +12,7 @@ mod save;
 mod scraping;
 mod settings;
 mod systemd;
+mod upgrade;
 
 use std::fmt::Display;
 use std::fs;

@@ -2,10 +2,11 @@
 
 mod job_thread;
 mod password;
+mod upgrade;
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use pgtally_observe::{Activity, Source, Sources, Summary, open_pauses};
 use pgtally_relay::Clock;
@@ -15,7 +16,10 @@ use tracing::info;
 
 use self::job_thread::JobThread;
 pub(crate) use self::password::Password;
+pub use self::upgrade::Upgraded;
+pub(crate) use self::upgrade::{UpgradeError, UpgradeRequest};
 use crate::settings::{ListenAddress, Settings};
+use crate::upgrade::Predecessors;
 
 pub(crate) struct Control {
     pub registry: Arc<Registry>,
@@ -27,6 +31,9 @@ pub(crate) struct Control {
     pub ready: AtomicBool,
     pub last_reload_succeeded: AtomicBool,
     pub last_save_succeeded: AtomicBool,
+    pub predecessors: Arc<Predecessors>,
+    /// Set if the process can be replaced.
+    pub upgrades: OnceLock<mpsc::Sender<UpgradeRequest>>,
     reloads: mpsc::Sender<ReloadRequest>,
     reader: JobThread,
     /// Scrapes do not queue behind readers of the API.
@@ -55,7 +62,7 @@ pub(crate) enum ReloadError {
 }
 
 impl Control {
-    /// It starts two threads, and no source yet.
+    /// It starts two threads.
     pub fn new(
         active: Active,
         registry: Arc<Registry>,
@@ -63,9 +70,14 @@ impl Control {
         clock: Clock,
         reloads: mpsc::Sender<ReloadRequest>,
     ) -> io::Result<Control> {
+        let predecessors = Predecessors::new(Arc::clone(&registry), clock);
+        let sources = Arc::new(Sources::default());
+        sources.add(predecessors.clone());
         Ok(Control {
             registry,
-            sources: Arc::default(),
+            sources,
+            predecessors,
+            upgrades: OnceLock::new(),
             active: watch::Sender::new(Arc::new(active)),
             driver,
             clock,
@@ -93,7 +105,12 @@ impl Control {
         work: impl FnOnce(&Registry, u64) -> T + Send + 'static,
     ) -> T {
         let (registry, clock) = (Arc::clone(&self.registry), self.clock);
-        self.reader.run(move || work(&registry, clock.now())).await
+        let predecessors = Arc::clone(&self.predecessors);
+        let read = move || {
+            predecessors.refresh();
+            work(&registry, clock.now())
+        };
+        self.reader.run(read).await
     }
 
     /// Like [`Control::read`], on the connections of all sources.
@@ -143,5 +160,12 @@ impl Control {
         let (request, outcome) = oneshot::channel();
         let _noticed_below = self.reloads.send(request).await;
         outcome.await.unwrap_or(Err(ReloadError::ShuttingDown))
+    }
+
+    /// Returns when a new process serves, or when it is certain that none will.
+    pub async fn upgrade(&self) -> Result<Upgraded, UpgradeError> {
+        let (request, outcome) = oneshot::channel();
+        let _noticed_below = self.upgrades.get().ok_or(UpgradeError::Embedded)?.send(request).await;
+        outcome.await.unwrap_or(Err(UpgradeError::ShuttingDown))
     }
 }

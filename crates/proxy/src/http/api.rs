@@ -29,6 +29,7 @@ pub(super) fn routes() -> Router<Arc<Control>> {
         .route("/status", get(status))
         .route("/reset", post(reset))
         .route("/reload", post(reload))
+        .route("/upgrade", post(upgrade))
 }
 
 type Shared = State<Arc<Control>>;
@@ -104,8 +105,14 @@ async fn status(State(control): Shared, uri: Uri) -> Answer {
         let listen = bound.iter().find(|(name, _)| *name == proxy.name).map_or(&proxy.listen, |(_, at)| at);
         json!({ "name": proxy.name, "listen": listen.to_string(), "upstream": proxy.upstream.to_string() })
     });
+    let predecessors = control.predecessors.list().into_iter().map(|old| {
+        let connections: usize = old.connections.values().sum();
+        json!({ "pid": old.pid, "version": old.version, "since": timestamp(old.since), "connections": connections })
+    });
     let status = json!({
         "version": env!("CARGO_PKG_VERSION"),
+        "pid": std::process::id(),
+        "predecessors": predecessors.collect::<Vec<_>>(),
         "io": control.driver,
         "started_at": timestamp(control.started),
         "ready": control.is_ready(),
@@ -121,6 +128,13 @@ async fn reset(State(control): Shared, uri: Uri) -> Answer {
     Parameters::parse(&uri, &[])?;
     control.reset().await;
     Ok(Json(json!({ "reset": true })).into_response())
+}
+
+async fn upgrade(State(control): Shared, uri: Uri) -> Answer {
+    Parameters::parse(&uri, &[])?;
+    let upgraded =
+        control.upgrade().await.map_err(|error| Refusal::new(StatusCode::CONFLICT, error))?;
+    Ok(Json(upgraded).into_response())
 }
 
 async fn reload(State(control): Shared, uri: Uri) -> Answer {

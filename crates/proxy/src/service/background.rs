@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use tokio::sync::oneshot;
+use tokio::sync::{Mutex, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 use tracing::{error, info};
@@ -19,7 +19,9 @@ pub(super) struct Background {
     maintaining: Arc<AtomicBool>,
     maintainer: thread::JoinHandle<()>,
     stop_saving: oneshot::Sender<()>,
-    saver: JoinHandle<Store>,
+    saver: JoinHandle<()>,
+    /// Held for the whole of a save.
+    pub store: Arc<Mutex<Store>>,
 }
 
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
@@ -39,18 +41,27 @@ impl Background {
             })
             .map_err(|cause| Fault::System { action: "start a thread", cause })?;
         let (stop_saving, stopped) = oneshot::channel();
-        let saver = tokio::spawn(save_at_intervals(Arc::clone(control), store, stopped));
-        Ok(Background { control: Arc::clone(control), maintaining, maintainer, stop_saving, saver })
+        let store = Arc::new(Mutex::new(store));
+        let saver =
+            tokio::spawn(save_at_intervals(Arc::clone(control), Arc::clone(&store), stopped));
+        Ok(Background {
+            control: Arc::clone(control),
+            maintaining,
+            maintainer,
+            stop_saving,
+            saver,
+            store,
+        })
     }
 
     /// Ends both, and saves once more.
     pub async fn finish(self) -> Result<(), ServiceError> {
-        let Background { control, maintaining, maintainer, stop_saving, saver } = self;
+        let Background { control, maintaining, maintainer, stop_saving, saver, store } = self;
         maintaining.store(false, Ordering::Relaxed);
         control.registry.wake();
         drop(stop_saving);
-        let store = saver.await.unwrap_or_default();
-        let (_, saved) = save(&control, store).await;
+        let _already_reported = saver.await;
+        let saved = save(&control, &store).await;
         let _already_reported = blocking(move || maintainer.join()).await;
         Ok(saved?)
     }
@@ -58,20 +69,19 @@ impl Background {
 
 async fn save_at_intervals(
     control: Arc<Control>,
-    mut store: Store,
+    store: Arc<Mutex<Store>>,
     mut stop: oneshot::Receiver<()>,
-) -> Store {
+) {
     let mut reloads = control.active.subscribe();
     let mut last_save = Instant::now();
     loop {
         let due = last_save + reloads.borrow_and_update().settings.stats.save_interval;
         tokio::select! {
-            _ = &mut stop => return store,
+            _ = &mut stop => return,
             _ = reloads.changed() => continue,
             () = sleep_until(due) => {}
         }
-        let outcome;
-        (store, outcome) = save(&control, store).await;
+        let outcome = save(&control, &store).await;
         // Only a change is logged, so that a full disk does not fill the log too.
         match (control.last_save_succeeded.swap(outcome.is_ok(), Ordering::Relaxed), outcome) {
             (true, Err(error)) => error!(%error, "saving fails"),
@@ -83,14 +93,13 @@ async fn save_at_intervals(
 }
 
 /// The writing has a thread of its own, so that a slow disk holds up no reader.
-async fn save(control: &Control, mut store: Store) -> (Store, Result<(), Fault>) {
-    let Some(path) = control.active().settings.stats.save.clone() else { return (store, Ok(())) };
+async fn save(control: &Control, store: &Arc<Mutex<Store>>) -> Result<(), Fault> {
+    let mut store = Arc::clone(store).lock_owned().await;
+    let path = control.active().settings.stats.save.clone();
+    let Some(path) = path.filter(|_| !store.is_handed_over) else { return Ok(()) };
     let snapshot = control.snapshot().await;
-    blocking(move || {
-        let outcome = store.write(&path, &snapshot).map_err(|cause| Fault::Save { path, cause });
-        (store, outcome)
-    })
-    .await
+    blocking(move || store.write(&path, &snapshot).map_err(|cause| Fault::Save { path, cause }))
+        .await
 }
 
 /// Runs `work` off the runtime's threads, to its end even if the caller goes away.

@@ -1,54 +1,116 @@
 //! The life of the process, from its start to the end of the drain.
 
+use std::future::pending;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use humantime::format_duration;
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use pgtally_stats::units::nanos;
+use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
+use super::background::blocking;
 use super::error::{Fault, ServiceError};
+use super::hand_over::{HandedOver, hand_over};
 use super::lifecycle::Service;
 use super::parts::Parts;
-use super::{descriptors, systemd};
+use super::retired::retire;
+use super::signals::Signals;
+use super::{descriptors, requests, systemd, take_over};
+use crate::control::{Control, UpgradeError};
 use crate::settings::Settings;
 
-/// Runs the proxy until SIGTERM or SIGINT has drained it. SIGHUP reloads `file`.
-pub async fn serve(settings: Settings, file: Option<PathBuf>) -> Result<(), ServiceError> {
-    let mut hangups = listen_for(SignalKind::hangup())?;
-    let mut terminations = listen_for(SignalKind::terminate())?;
-    let mut interrupts = listen_for(SignalKind::interrupt())?;
-    // Unhandled, it would end the process when a save meets RLIMIT_FSIZE. Now the write fails.
-    let _file_too_large = listen_for(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
-    let mut told_to_stop = async || {
-        tokio::select! {
-            _ = terminations.recv() => {}
-            _ = interrupts.recv() => {}
-        }
-    };
+const PREDECESSOR_CHECK: Duration = Duration::from_millis(50);
 
+/// Runs the proxy until SIGTERM or SIGINT has drained it, or its last connection has ended after
+/// an upgrade. SIGHUP reloads `file`, and SIGUSR2 upgrades.
+pub async fn serve(settings: Settings, file: Option<PathBuf>) -> Result<(), ServiceError> {
+    let mut signals = Signals::listen()?;
     descriptors::raise_limit();
     descriptors::warn_if_short(&settings);
-    let service = Service::start_with(settings, file, systemd::inherited_sockets()?)?;
+    let service = start(settings, file).await?;
+    let unheard = |error: &_| warn!(%error, "cannot listen for `reload --pid` and `upgrade --pid`");
+    let requests = requests::listen(&service.parts.control).inspect_err(unheard).ok();
+    service.announce();
     systemd::notify_ready();
 
-    let reloads = async {
-        while hangups.recv().await.is_some() {
-            let _already_logged = service.parts.control.reload().await;
-        }
-    };
-    tokio::select! {
-        () = reloads => {}
-        () = told_to_stop() => {}
+    if let Some(handed_over) = run(&service, &mut signals).await {
+        return retire(service, handed_over, requests, signals).await;
     }
     tokio::select! {
         () = drain(&service.parts) => {}
-        () = told_to_stop() => warn!("a second signal ends the drain"),
+        () = signals.stop.received() => warn!("a second signal ends the drain"),
     }
+    let predecessors = Arc::clone(&service.parts.control.predecessors);
+    blocking(move || predecessors.stop()).await;
     service.stop().await?;
     info!("stopped");
     Ok(())
+}
+
+async fn start(settings: Settings, file: Option<PathBuf>) -> Result<Service, ServiceError> {
+    let failed = |cause| Fault::System { action: "take over from the old process", cause };
+    let Some((old, inheritance)) = take_over::receive().map_err(failed)? else {
+        return Service::start_with(settings, file, systemd::inherited_sockets()?, None);
+    };
+    let service = Service::start_with(settings, file, Vec::new(), Some(inheritance))?;
+    let Parts { control, relay, listeners, .. } = &*service.parts;
+    old.replace(&control.predecessors).map_err(failed)?;
+    service.background.store.lock().await.is_handed_over = false;
+    relay.resume();
+    listeners.lock().await.resume();
+    Ok(service)
+}
+
+/// Returns when the process has handed over, or else is told to stop.
+async fn run(service: &Service, signals: &mut Signals) -> Option<HandedOver> {
+    let control = &service.parts.control;
+    let (sender, mut upgrades) = mpsc::channel(1);
+    let _first_and_only = control.upgrades.set(sender);
+    loop {
+        let reloads = async {
+            while signals.reload.recv().await.is_some() {
+                let _already_logged = control.reload().await;
+            }
+        };
+        let caller = tokio::select! {
+            biased;
+            () = signals.stop.received() => return None,
+            _ = signals.upgrade.recv() => None,
+            caller = upgrades.recv() => caller,
+            () = reloads => return None,
+            () = drain_overdue_predecessors(control) => return None,
+        };
+        match hand_over(service, signals.stop.received()).await {
+            Ok(handed_over) => {
+                let _caller_left = caller.map(|caller| caller.send(Ok(handed_over.to.clone())));
+                return Some(handed_over);
+            }
+            Err(error) => {
+                error!(%error, "the upgrade failed; this process goes on as it was");
+                let was_told_to_stop = matches!(error, UpgradeError::ShuttingDown);
+                let _caller_left = caller.map(|caller| caller.send(Err(error)));
+                if was_told_to_stop {
+                    return None;
+                }
+            }
+        }
+    }
+}
+
+/// The newest process keeps the time, so that a reload of `upgrade_timeout` reaches them all.
+async fn drain_overdue_predecessors(control: &Control) {
+    while !control.predecessors.is_empty() {
+        let limit = control.active().settings.upgrade_timeout;
+        if !limit.is_zero() {
+            control.predecessors.drain_older_than(control.clock.now().saturating_sub(nanos(limit)));
+        }
+        sleep(PREDECESSOR_CHECK).await;
+    }
+    pending().await
 }
 
 async fn drain(Parts { control, relay, listeners, .. }: &Parts) {
@@ -60,11 +122,14 @@ async fn drain(Parts { control, relay, listeners, .. }: &Parts) {
     let [delay, limit] = [settings.drain_delay, settings.drain_timeout].map(format_duration);
     info!(%delay, timeout = %limit, "draining");
     sleep(settings.drain_delay).await;
-    if timeout(settings.drain_timeout, relay.drain()).await.is_err() {
+    let predecessors = async {
+        while !control.predecessors.is_empty() {
+            control.predecessors.drain_older_than(u64::MAX);
+            sleep(PREDECESSOR_CHECK).await;
+        }
+    };
+    let all = async { tokio::join!(relay.drain(), predecessors) };
+    if timeout(settings.drain_timeout, all).await.is_err() {
         warn!("drain_timeout is over; closing the connections that are left");
     }
-}
-
-fn listen_for(kind: SignalKind) -> Result<Signal, Fault> {
-    signal(kind).map_err(|cause| Fault::System { action: "handle signals", cause })
 }

@@ -23,7 +23,7 @@ pub(super) enum Fault {
     Secret { key: &'static str, cause: SecretError },
     #[error("{section}.listen: cannot listen on {address}: {cause}")]
     Listen { section: &'static str, address: SocketAddr, cause: io::Error },
-    #[error("{key}: a change from {from} to {to} needs a restart")]
+    #[error("{key}: a change from {from} to {to} needs a restart or `pgtally upgrade`")]
     NeedsRestart { key: String, from: String, to: String },
     #[error("stats.save: cannot save to {}: {cause}", path.display())]
     Save { path: PathBuf, cause: io::Error },

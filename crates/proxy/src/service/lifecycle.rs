@@ -16,12 +16,13 @@ use super::error::ServiceError;
 use super::listeners::Listeners;
 use super::parts::{Parts, activate};
 use super::save::Store;
+use super::take_over::Inheritance;
 use crate::settings::{ListenAddress, Settings};
 
 /// A running proxy that leaves signals and systemd alone. [`serve`](super::serve) adds those.
 pub struct Service {
     pub(super) parts: Arc<Parts>,
-    background: Background,
+    pub(super) background: Background,
     reloads: JoinHandle<()>,
 }
 
@@ -34,7 +35,7 @@ pub fn check(settings: &Settings) -> Result<(), ServiceError> {
 impl Service {
     /// Listens on all addresses when it returns. `file` is what a reload reads.
     pub async fn start(settings: Settings, file: Option<PathBuf>) -> Result<Service, ServiceError> {
-        Service::start_with(settings, file, Vec::new())
+        Service::start_with(settings, file, Vec::new(), None).inspect(Service::announce)
     }
 
     /// The name and the bound address of each proxy.
@@ -70,15 +71,27 @@ impl Service {
         settings: Settings,
         file: Option<PathBuf>,
         inherited: Vec<OwnedFd>,
+        mut inheritance: Option<Inheritance>,
     ) -> Result<Service, ServiceError> {
         let active = activate(settings)?;
         let mut store = Store::default();
-        let saved = active.settings.stats.save.as_deref().and_then(|path| store.load(path));
+        let saved = match &mut inheritance {
+            Some(inheritance) => {
+                // Until the old process has given way.
+                (store.own, store.is_handed_over) = (inheritance.saved_file.take(), true);
+                None
+            }
+            None => active.settings.stats.save.as_deref().and_then(|path| store.load(path)),
+        };
         let (reloads, requests) = mpsc::channel(1);
-        let parts = Arc::new(Parts::start(active, saved, file, inherited, reloads)?);
+        let parts = Arc::new(Parts::start(active, saved, file, inherited, inheritance, reloads)?);
         let background = Background::start(&parts.control, store)?;
         let reloads = tokio::spawn(Arc::clone(&parts).serve_reloads(requests));
-        info!(version = env!("CARGO_PKG_VERSION"), io = parts.control.driver, "ready");
         Ok(Service { parts, background, reloads })
+    }
+
+    pub(super) fn announce(&self) {
+        let (version, io) = (env!("CARGO_PKG_VERSION"), self.parts.control.driver);
+        info!(version, io, pid = std::process::id(), "ready");
     }
 }

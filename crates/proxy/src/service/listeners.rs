@@ -1,8 +1,10 @@
 //! The listeners of HTTP and of the console.
 
+use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::os::fd::OwnedFd;
 
-use pgtally_relay::listener::{Arrival, Bound, Evicted, Listener};
+use pgtally_relay::listener::{Arrival, Bound, Evicted, Listener, Origin};
 use tokio::net::TcpStream;
 use tracing::info;
 
@@ -21,6 +23,34 @@ pub(super) struct Listeners {
 }
 
 impl Listeners {
+    /// Prefers a socket that the old process has `handed` over.
+    pub fn take_or_bind(
+        &self,
+        section: &'static str,
+        address: Option<SocketAddr>,
+        handed: &mut Vec<Bound>,
+    ) -> Result<Option<Bound>, Fault> {
+        let suits = |bound: &mut Bound| {
+            address.is_some_and(|at| bound.suits(section, &ListenAddress::Tcp(at)))
+        };
+        let taken = handed.extract_if(.., suits).next();
+        taken.map_or_else(|| self.bind(section, address), |bound| Ok(Some(bound)))
+    }
+
+    /// Copies of the sockets, for a new process.
+    pub fn sockets(&self) -> impl Iterator<Item = io::Result<(Origin, OwnedFd)>> {
+        let named = [("http", &self.http), ("console", &self.console)].into_iter();
+        named.filter_map(|(name, listener)| Some(listener.as_ref()?.socket(name)))
+    }
+
+    pub fn pause(&self) {
+        self.http.iter().chain(&self.console).for_each(Listener::pause);
+    }
+
+    pub fn resume(&mut self) {
+        self.http.iter_mut().chain(&mut self.console).for_each(Listener::resume);
+    }
+
     /// Prefers an inherited socket that has this address.
     pub fn bind(
         &self,

@@ -12,11 +12,12 @@ use pgtally_session::Budgets;
 use pgtally_stats::{Registry, Snapshot};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, mpsc};
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use super::background::blocking;
 use super::error::{Fault, ServiceError};
 use super::listeners::{self, Listeners};
+use super::take_over::Inheritance;
 use super::{descriptors, save, systemd};
 use crate::control::{Active, Control, Password, ReloadError, ReloadRequest};
 use crate::settings::{ListenAddress, Settings, read_secret};
@@ -36,14 +37,21 @@ impl Parts {
         saved: Option<Snapshot>,
         file: Option<PathBuf>,
         mut inherited: Vec<OwnedFd>,
+        inheritance: Option<Inheritance>,
         reloads: mpsc::Sender<ReloadRequest>,
     ) -> Result<Parts, ServiceError> {
         let settings = &active.settings;
         let own = [settings.http.listen, settings.console.listen];
         let kept = systemd::take_bound_to(&mut inherited, &own);
         let mut listeners = Listeners { inherited: kept, ..Listeners::default() };
-        let http = listeners.bind("http", settings.http.listen)?;
-        let console = listeners.bind("console", settings.console.listen)?;
+        let (handed, statistics) = inheritance.map(|it| (it.listeners, it.statistics)).unzip();
+        let mut handed = handed.unwrap_or_default();
+        let http = listeners.take_or_bind("http", settings.http.listen, &mut handed)?;
+        let console = listeners.take_or_bind("console", settings.console.listen, &mut handed)?;
+        let unusable = |cause: &_| warn!(%cause, "cannot use an inherited socket");
+        handed.extend(
+            inherited.into_iter().flat_map(|one| Bound::inherit(one).inspect_err(unusable)),
+        );
 
         let clock = Clock::start();
         let registry = Registry::new(settings.for_registry(), clock.now());
@@ -51,14 +59,19 @@ impl Parts {
         if let Some(snapshot) = saved {
             registry.restore(snapshot);
         }
+        if let Some((snapshot, series)) = statistics {
+            registry.take_over(snapshot, series, clock.now());
+            registry.configure(settings.for_registry());
+        }
         let budgets = Budgets::default();
-        let relay = Relay::start(&settings.for_relay(), &registry, budgets, clock, inherited)?;
+        let relay = Relay::start(&settings.for_relay(), &registry, budgets, clock, handed)?;
         let relay = Arc::new(relay);
         active.listeners = relay.listeners();
         announce(&active.listeners, &[]);
         let control = Control::new(active, registry, relay.driver(), clock, reloads);
         let control = control.map_err(|cause| Fault::System { action: "start a thread", cause })?;
         control.sources.add(relay.clone());
+        relay.share_limits_with(control.predecessors.clone());
 
         let control = Arc::new(control);
         listeners.http = http.map(|bound| serve_http(bound, &control));

@@ -13,7 +13,9 @@ use tracing::{error, info, warn};
 #[derive(Default)]
 pub(crate) struct Store {
     /// The file whose statistics are all in memory, and which may therefore be replaced.
-    own: Option<PathBuf>,
+    pub own: Option<PathBuf>,
+    /// Another process writes the file.
+    pub is_handed_over: bool,
 }
 
 const STAGED_SUFFIX: &str = ".partial";

@@ -1,26 +1,36 @@
 //! Notification and socket activation. Outside systemd, both do nothing.
 
-use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{self, UnixDatagram};
+use std::{env, io};
 
 use listenfd::ListenFd;
-use sd_notify::NotifyState;
+use rustix::time::{ClockId, clock_gettime};
 use tracing::warn;
 
 use super::error::Fault;
 
 pub(super) fn notify_ready() {
-    report(sd_notify::notify(&[NotifyState::Ready]));
+    notify("READY=1\n");
 }
 
 pub(super) fn notify_reloading() {
-    let now = NotifyState::monotonic_usec_now();
-    report(now.and_then(|now| sd_notify::notify(&[NotifyState::Reloading, now])));
+    let now = clock_gettime(ClockId::Monotonic);
+    notify(&format!(
+        "RELOADING=1\nMONOTONIC_USEC={}\n",
+        now.tv_sec * 1_000_000 + now.tv_nsec / 1000
+    ));
 }
 
 pub(super) fn notify_stopping() {
-    report(sd_notify::notify(&[NotifyState::Stopping]));
+    notify("STOPPING=1\n");
+}
+
+/// The service goes on as `pid`, so the exit of this process does not end it.
+pub(super) fn notify_main_process(pid: u32) {
+    notify(&format!("MAINPID={pid}\n"));
 }
 
 /// The listening sockets of `LISTEN_FDS`.
@@ -48,8 +58,15 @@ pub(super) fn take_bound_to(
     sockets.extract_if(.., wanted).map(TcpListener::from).collect()
 }
 
-fn report(sent: io::Result<()>) {
-    if let Err(error) = sent {
+fn notify(message: &str) {
+    let Some(socket) = env::var_os("NOTIFY_SOCKET") else { return };
+    let address = match socket.as_encoded_bytes() {
+        [b'@', name @ ..] => net::SocketAddr::from_abstract_name(name),
+        _ => net::SocketAddr::from_pathname(&socket),
+    };
+    if let Err(error) =
+        address.and_then(|to| UnixDatagram::unbound()?.send_to_addr(message.as_bytes(), &to))
+    {
         warn!(%error, "cannot notify systemd");
     }
 }

@@ -31,6 +31,8 @@ table! {
         drain_timeout: Duration = 30 * SECOND, |v| v.duration(ZERO..=DAY);
         /// A peer that acknowledges nothing for this long is gone.
         peer_timeout: Duration = 60 * SECOND, |v| v.duration(2 * SECOND..=HOUR);
+        /// How long an old process keeps its connections after an upgrade; 0 is for ever.
+        upgrade_timeout: Duration = ZERO, |v| v.duration(ZERO..=365 * DAY);
     } with {
         proxies: Vec<ProxySettings>,
         http: HttpSettings,

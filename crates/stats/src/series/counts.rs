@@ -2,12 +2,15 @@
 
 use std::mem;
 
+use serde::{Deserialize, Serialize};
+
 use crate::aggregate::buckets::{BucketCounts, DURATION_BUCKETS};
 use crate::aggregate::{Errors, add};
 use crate::delta::Pending;
 
 /// The counters of one statement's series: either what they show, or what they have yet to show.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct StatementCounts {
     pub calls: u64,
     pub rows: u64,
@@ -19,7 +22,8 @@ pub(super) struct StatementCounts {
 }
 
 /// The same for a caller.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct CallerCounts {
     pub weight: u64,
     pub nanos: u64,

@@ -3,6 +3,7 @@ use std::mem;
 use std::sync::Arc;
 
 use pgtally_sql::Fingerprint;
+use serde::{Deserialize, Serialize};
 
 use super::counts::{CallerCounts, StatementCounts};
 use super::top_set::{TopSet, threshold};
@@ -25,37 +26,38 @@ pub(crate) struct Exporter {
     max_histograms: usize,
     /// At rate 0 no sample stands for the ordinary calls, so their caller is `other`.
     samples_nothing: bool,
-    has_been_scraped: bool,
-    upstreams: BTreeMap<Box<str>, Upstream>,
-    statements: TopSet<Id, TrackedStatement>,
-    callers: TopSet<CallerKey, TrackedCaller>,
+    pub(super) has_been_scraped: bool,
+    pub(super) upstreams: BTreeMap<Box<str>, Upstream>,
+    pub(super) statements: TopSet<Id, TrackedStatement>,
+    pub(super) callers: TopSet<CallerKey, TrackedCaller>,
     /// The last scrape's values. They are outside the sets, so that a series that is removed and
     /// comes back between two scrapes does not restart at zero.
-    shown_statements: HashMap<Id, StatementCounts>,
-    shown_callers: HashMap<CallerKey, CallerCounts>,
+    pub(super) shown_statements: HashMap<Id, StatementCounts>,
+    pub(super) shown_callers: HashMap<CallerKey, CallerCounts>,
 }
 
 /// An upstream's fingerprint, and a label's hash.
 type CallerKey = (Id, u64);
 
-#[derive(Default)]
-struct Upstream {
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Upstream {
     calls: u64,
     other: StatementCounts,
     other_callers: CallerCounts,
     shown: Option<(StatementCounts, CallerCounts)>,
 }
 
-struct TrackedStatement {
-    scope: Arc<Scope>,
-    text: String,
-    pending: StatementCounts,
+pub(super) struct TrackedStatement {
+    pub scope: Arc<Scope>,
+    pub text: String,
+    pub pending: StatementCounts,
 }
 
-struct TrackedCaller {
-    scope: Arc<Scope>,
-    label: Arc<Label>,
-    pending: CallerCounts,
+pub(super) struct TrackedCaller {
+    pub scope: Arc<Scope>,
+    pub label: Arc<Label>,
+    pub pending: CallerCounts,
 }
 
 impl Exporter {

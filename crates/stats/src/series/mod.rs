@@ -4,11 +4,13 @@
 
 mod counts;
 mod exporter;
+mod handover;
 mod top_set;
 
 use pgtally_sql::Fingerprint;
 
 pub(crate) use exporter::Exporter;
+pub use handover::HandedSeries;
 
 /// All that statistics add to one scrape. No two series have the same labels.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -55,6 +55,12 @@ impl<K: Copy + Hash + Ord, V> TopSet<K, V> {
         open.into_iter().take(excess).for_each(|(key, _)| self.remove(key));
     }
 
+    /// Makes `key` a member, whatever the capacity. [`Self::configure`] must follow.
+    pub fn insert(&mut self, key: K, score: f64, value: V) {
+        let member = Member { value, is_pinned: false, score, last_call: self.now, safe_until: 0 };
+        self.members.insert(key, member);
+    }
+
     /// Removes the members that `may_stay` refuses.
     pub fn retain(&mut self, may_stay: impl Fn(&K) -> bool) {
         let leaving: Vec<_> = self.members.keys().copied().filter(|key| !may_stay(key)).collect();

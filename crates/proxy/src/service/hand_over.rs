@@ -1,0 +1,183 @@
+//! The old process's part of an upgrade, up to the point from which the new one serves.
+
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+use std::{env, io, process};
+
+use pgtally_observe::Source;
+use pgtally_relay::listener::Origin;
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
+use tracing::info;
+
+use super::background::blocking;
+use super::lifecycle::Service;
+use super::systemd;
+use crate::control::{UpgradeError, Upgraded};
+use crate::upgrade::{Backlog, Channel, FromNew, Go, Handover, PROTOCOL, Process, VARIABLE};
+
+/// For the new process to start and read its configuration. Nothing is paused meanwhile.
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
+/// For it to load the statistics. New HTTP and console connections wait meanwhile.
+const READY_TIMEOUT: Duration = Duration::from_secs(30);
+/// For the exit status of a process that has closed its channel.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// What a process that has handed over needs in order to go on reporting.
+pub(super) struct HandedOver {
+    pub to: Upgraded,
+    pub channel: Arc<Channel>,
+    pub backlog: Arc<Backlog>,
+}
+
+struct NewProcess {
+    child: Child,
+    channel: Arc<Channel>,
+}
+
+/// After an error all is as it was. `stop` gives up an upgrade that is under way.
+pub(super) async fn hand_over(
+    service: &Service,
+    stop: impl Future<Output = ()>,
+) -> Result<HandedOver, UpgradeError> {
+    if process::id() == 1 {
+        return Err(UpgradeError::ProcessOne);
+    }
+    let mut new = NewProcess::start()?;
+    let outcome = transfer(service, &mut new, stop).await;
+    if outcome.is_err() {
+        new.channel.interrupt();
+        let _already_ended = new.child.kill().await;
+    }
+    outcome
+}
+
+async fn transfer(
+    service: &Service,
+    new: &mut NewProcess,
+    stop: impl Future<Output = ()>,
+) -> Result<HandedOver, UpgradeError> {
+    tokio::pin!(stop);
+    let (control, relay) = (&service.parts.control, &service.parts.relay);
+    match new.answer(HELLO_TIMEOUT, &mut stop, |_| Ok(())).await? {
+        FromNew::Hello { protocols } if protocols.contains(&PROTOCOL) => {}
+        _ => return Err(UpgradeError::Protocol(PROTOCOL)),
+    }
+
+    // No reload, save, scrape or report may change what is handed over.
+    let mut listeners = service.parts.listeners.lock().await;
+    let mut store = service.background.store.lock().await;
+    let sockets = relay.sockets().into_iter().chain(listeners.sockets());
+    let sockets: io::Result<Vec<(Origin, OwnedFd)>> = sockets.collect();
+    let (origins, sockets): (_, Vec<_>) =
+        sockets.map_err(UpgradeError::System)?.into_iter().unzip();
+    let (predecessors, own) = (Arc::clone(&control.predecessors), Arc::clone(relay));
+    let (older, summaries) = blocking(move || (predecessors.pause(), own.summaries())).await;
+    let older = older.map_err(UpgradeError::Silent)?;
+    listeners.pause();
+
+    let backlog = Arc::new(Backlog::default());
+    let (registry, subscriber, now) =
+        (Arc::clone(&control.registry), backlog.clone(), control.clock.now());
+    let (snapshot, series, subscribers) =
+        blocking(move || registry.hand_over(subscriber, now)).await;
+    let (processes, channels): (_, Vec<_>) = older.living.iter().cloned().unzip();
+    let version = env!("CARGO_PKG_VERSION").to_owned();
+    let handover = Handover {
+        protocol: PROTOCOL,
+        sender: Process {
+            pid: process::id(),
+            version,
+            since: now,
+            summaries,
+            connections: relay.connections(),
+        },
+        listeners: origins,
+        predecessors: processes,
+        departed: older.departed.clone(),
+        series,
+        saved_file: store.own.clone(),
+    };
+    let send = move |channel: &Channel| {
+        channel.send(&handover)?;
+        sockets.iter().try_for_each(|socket| channel.send_descriptor(socket))?;
+        channels.iter().try_for_each(|older| channel.send_descriptor(older))?;
+        channel.send(&snapshot)
+    };
+
+    match new.answer(READY_TIMEOUT, &mut stop, send).await.and_then(|ready| new.go(ready)) {
+        Ok(to) => {
+            control.ready.store(false, Ordering::Relaxed);
+            control.predecessors.forget();
+            store.is_handed_over = true;
+            info!(pid = to.pid, version = to.version, "handed over to the new process");
+            Ok(HandedOver { to, channel: Arc::clone(&new.channel), backlog })
+        }
+        Err(error) => {
+            let registry = Arc::clone(&control.registry);
+            blocking(move || registry.take_back(subscribers, || backlog.take().0)).await;
+            listeners.resume();
+            Err(error)
+        }
+    }
+}
+
+impl NewProcess {
+    fn start() -> Result<NewProcess, UpgradeError> {
+        // The path that this process was started by. /proc/self/exe would name the old file.
+        let path = Path::new(OsStr::from_bytes(rustix::param::linux_execfn().to_bytes()));
+        let failed = |cause| UpgradeError::Start { path: path.to_owned(), cause };
+        let (channel, other_end) = Channel::pair().map_err(failed)?;
+        let (mut command, mut arguments) =
+            (process::Command::new(Path::new(".").join(path)), env::args_os());
+        command.arg0(arguments.next().unwrap_or_default()).args(arguments);
+        command.env(VARIABLE, "1").stdin(other_end);
+        info!(binary = %path.display(), "upgrading");
+        Ok(NewProcess {
+            child: Command::from(command).spawn().map_err(failed)?,
+            channel: Arc::new(channel),
+        })
+    }
+
+    /// Runs `send`, and waits for the next message.
+    async fn answer(
+        &mut self,
+        limit: Duration,
+        stop: impl Future<Output = ()>,
+        send: impl FnOnce(&Channel) -> io::Result<()> + Send + 'static,
+    ) -> Result<FromNew, UpgradeError> {
+        let channel = Arc::clone(&self.channel);
+        let exchange = blocking(move || {
+            // A process that has failed takes no more, but may have said why.
+            let _explained_by_the_answer = send(&channel);
+            channel.receive()
+        });
+        let answer = tokio::select! {
+            answer = timeout(limit, exchange) => answer.map_err(|_| UpgradeError::Timeout(limit))?,
+            () = stop => return Err(UpgradeError::ShuttingDown),
+        };
+        match answer {
+            Ok(FromNew::Failed { cause }) => Err(UpgradeError::Refused(cause)),
+            Ok(message) => Ok(message),
+            Err(cause) => Err(match timeout(EXIT_TIMEOUT, self.child.wait()).await {
+                Ok(Ok(status)) => UpgradeError::Exited(status),
+                _ => UpgradeError::System(cause),
+            }),
+        }
+    }
+
+    fn go(&self, ready: FromNew) -> Result<Upgraded, UpgradeError> {
+        let FromNew::Ready { pid, version } = ready else {
+            return Err(UpgradeError::Protocol(PROTOCOL));
+        };
+        self.channel.send(&Go {}).map_err(UpgradeError::System)?;
+        systemd::notify_main_process(pid);
+        Ok(Upgraded { pid, version, previous_pid: process::id() })
+    }
+}

@@ -1,0 +1,72 @@
+//! The new process's part of an upgrade.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{env, io, process};
+
+use pgtally_observe::Summary;
+use pgtally_relay::listener::Bound;
+use pgtally_stats::Snapshot;
+use pgtally_stats::internal::HandedSeries;
+
+use crate::upgrade::{Channel, FromNew, Go, Handover, PROTOCOL, Predecessors, Process, VARIABLE};
+
+/// What the old process has handed over.
+pub(super) struct Inheritance {
+    /// They accept nothing until they are resumed.
+    pub listeners: Vec<Bound>,
+    pub statistics: (Snapshot, HandedSeries),
+    pub saved_file: Option<PathBuf>,
+}
+
+/// The old process, which can still call the upgrade off.
+pub(super) struct OldProcess {
+    process: Process,
+    channel: Channel,
+    older: Vec<(Process, Channel)>,
+    departed: Vec<Summary>,
+}
+
+/// If this process was started by an upgrade, tells the old one why it cannot take over.
+pub fn refuse_upgrade(cause: impl Display) {
+    if let Ok(Some(channel)) = channel() {
+        let _it_has_gone = channel.send(&FromNew::Failed { cause: cause.to_string() });
+    }
+}
+
+/// `None` unless this process was started by an upgrade.
+pub(super) fn receive() -> io::Result<Option<(OldProcess, Inheritance)>> {
+    let Some(channel) = channel()? else { return Ok(None) };
+    channel.send(&FromNew::Hello { protocols: vec![PROTOCOL] })?;
+    let Handover { sender, listeners, predecessors, departed, series, saved_file, .. } =
+        channel.receive()?;
+    let listeners =
+        listeners.into_iter().map(|origin| Bound::take_over(channel.receive_descriptor()?, origin));
+    let listeners = listeners.collect::<io::Result<_>>()?;
+    let older = predecessors.into_iter().map(|one| Ok((one, channel.receive_descriptor()?.into())));
+    let older = older.collect::<io::Result<_>>()?;
+    let snapshot = Snapshot::from_json(&channel.receive_bytes()?).map_err(io::Error::other)?;
+    let inheritance = Inheritance { listeners, statistics: (snapshot, series), saved_file };
+    Ok(Some((OldProcess { process: sender, channel, older, departed }, inheritance)))
+}
+
+impl OldProcess {
+    /// Waits until it has given way. It is then one of `predecessors`.
+    pub fn replace(mut self, predecessors: &Arc<Predecessors>) -> io::Result<()> {
+        // Left open as standard input, the channel would outlive its being handed on.
+        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+        let version = env!("CARGO_PKG_VERSION").to_owned();
+        self.channel.send(&FromNew::Ready { pid: process::id(), version })?;
+        let Go {} = self.channel.receive()?;
+        self.older.push((self.process, self.channel));
+        predecessors.adopt(self.older, self.departed)
+    }
+}
+
+fn channel() -> io::Result<Option<Channel>> {
+    let stdin = || io::stdin().as_fd().try_clone_to_owned().map(Channel::from);
+    env::var_os(VARIABLE).map(|_| stdin()).transpose()
+}
