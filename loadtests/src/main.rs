@@ -55,7 +55,7 @@ enum Command {
     List,
     /// Checks memory under huge statements, slow readers, idle connections and distinct statements
     Memory,
-    /// Runs a mixed load through reloads, killed clients, server restarts and a stalled scraper
+    /// Runs a mixed load through reloads, killed clients, server restarts, upgrades and a stalled scraper
     Faults {
         #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
         duration: Duration,

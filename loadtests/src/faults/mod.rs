@@ -1,5 +1,5 @@
-//! The fault run: a mixed load through cycles of reloads, killed clients, stalled scrapers and a
-//! server restart. Each driver has its own server and load, and they run side by side.
+//! The fault run: a mixed load through cycles of reloads, killed clients, stalled scrapers, a
+//! server restart and upgrades. Each driver has its own server and load, and they run side by side.
 
 mod audit;
 mod clients;
@@ -10,7 +10,7 @@ use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use pgtally_testkit::{Config, Postgres, Proxy};
+use pgtally_testkit::{Config, Postgres, Proxy, Signal, Successors};
 
 use self::audit::Audit;
 use self::clients::Crowd;
@@ -26,6 +26,7 @@ pub fn run(pgtally: &Pgtally, duration: Duration, mut report: Report) -> Result<
         "transactions",
         "calls",
         "reloads",
+        "upgrades",
         "killed clients",
         "restarts",
         "transactions and logins ended by restarts",
@@ -62,6 +63,9 @@ struct Run<'a> {
     crowd: &'a Crowd,
     audit: Audit,
     reloads: u64,
+    upgrades: u64,
+    /// Of the newest process.
+    pid: u32,
     killed: u64,
     /// Megabytes, once in each cycle.
     memory: Vec<f64>,
@@ -77,6 +81,7 @@ fn endure(pgtally: &Pgtally, driver: Kind, duration: Duration) -> Result<Vec<Str
     // A small table, so that eviction runs from the first cycle on.
     let config = config.set("stats", "max = 300\nsave = 'stats.pgtally'\nsave_interval = '5s'");
     let (proxy, crowd) = (&pgtally.start(driver, config.clone())?, &Crowd::default());
+    let successors = proxy.successors();
     let descriptors_before = descriptors(proxy.pid())?;
     let audit = Audit::default();
     let mut run = Run {
@@ -87,6 +92,8 @@ fn endure(pgtally: &Pgtally, driver: Kind, duration: Duration) -> Result<Vec<Str
         crowd,
         audit,
         reloads: 0,
+        upgrades: 0,
+        pid: proxy.pid(),
         killed: 0,
         memory: Vec::new(),
     };
@@ -101,6 +108,11 @@ fn endure(pgtally: &Pgtally, driver: Kind, duration: Duration) -> Result<Vec<Str
             let cycle = run.memory.len() as u64;
             let length = CYCLE.min(duration / MIN_CYCLES as u32);
             run.cycle(cycle, length).with_context(|| format!("in cycle {cycle}"))?;
+        }
+        // Last, since a new process would hide a leak of memory from the cycles before it.
+        for round in 0..(run.memory.len() / 4).max(MIN_CYCLES) {
+            run.upgrade_twice(&successors)
+                .with_context(|| format!("in round {round} of upgrades"))?;
         }
         anyhow::Ok(())
     })?;
@@ -137,6 +149,24 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// By the API and then by signal, so that three generations have clients at once.
+    fn upgrade_twice(&mut self, successors: &Successors) -> Result<()> {
+        let stalled = injuries::stall_scrapers(self.proxy)?;
+        let answer = self.proxy.post("/api/v1/upgrade");
+        ensure!(answer.status == 200, "an upgrade answered {answer:?}");
+        let pid = || self.proxy.json("/api/v1/status")["pid"].as_u64().unwrap_or_default() as u32;
+        sleep(Duration::from_secs(1));
+        let middle = pid();
+        successors.signal(middle, Signal::USR2);
+        wait("a new process answers", || pid() != middle)?;
+        (self.pid, self.upgrades) = (pid(), self.upgrades + 2);
+
+        let (killed, their_calls) = injuries::kill_clients(&self.postgres, self.proxy)?;
+        self.killed += killed;
+        drop(stalled);
+        self.audit(their_calls)
+    }
+
     fn audit(&mut self, calls_of_killed_clients: u64) -> Result<()> {
         let _floor = self.crowd.floor.write().ok().context("a client panicked")?;
         let mut ledger = self.crowd.ledger.lock().ok().context("a client panicked")?;
@@ -152,7 +182,8 @@ impl Run<'_> {
 
     /// After the last client has left.
     fn verdict(&self, descriptors_before: usize) -> Result<Vec<String>> {
-        let pid = self.proxy.pid();
+        let (pid, status) = (self.pid, || self.proxy.json("/api/v1/status"));
+        wait("the old processes exit", || status()["predecessors"][0].is_null())?;
         let mut after = usize::MAX;
         let settled = wait("descriptors are closed", || {
             after = descriptors(pid).unwrap_or(usize::MAX);
@@ -173,6 +204,7 @@ impl Run<'_> {
             ledger.transactions,
             self.audit.calls,
             self.reloads,
+            self.upgrades,
             self.killed,
             cycles as u64,
             ledger.ended_by_restarts,
