@@ -1,6 +1,7 @@
 //! The conversation after the login. Only simple Queries are answered.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::SinkExt;
@@ -62,6 +63,14 @@ async fn answer(
 }
 
 async fn run_query(socket: &mut Socket, text: &str, control: &Arc<Control>) -> PgWireResult<()> {
+    if control.has_handed_over.load(Ordering::Relaxed) {
+        return send_error(
+            socket,
+            "57P01",
+            "pgtally has been upgraded; reconnect to see the new process",
+        )
+        .await;
+    }
     let Some(commands) = command::parse(text) else {
         let known = HELP.map(|(command, _)| command).join(", ");
         return send_error(socket, "42601", &format!("unknown command; the console knows {known}"))

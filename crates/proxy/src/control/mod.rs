@@ -29,6 +29,8 @@ pub(crate) struct Control {
     pub clock: Clock,
     pub started: u64,
     pub ready: AtomicBool,
+    /// A new process has the statistics, so this one's are incomplete.
+    pub has_handed_over: AtomicBool,
     pub last_reload_succeeded: AtomicBool,
     pub last_save_succeeded: AtomicBool,
     pub predecessors: Arc<Predecessors>,
@@ -83,6 +85,7 @@ impl Control {
             clock,
             started: clock.now(),
             ready: true.into(),
+            has_handed_over: false.into(),
             last_reload_succeeded: true.into(),
             last_save_succeeded: true.into(),
             reloads,

@@ -10,7 +10,6 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 use std::{env, io, process};
 
-use pgtally_observe::Source;
 use pgtally_relay::listener::Origin;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
@@ -77,7 +76,7 @@ async fn transfer(
     let sockets: io::Result<Vec<(Origin, OwnedFd)>> = sockets.collect();
     let (origins, sockets): (_, Vec<_>) =
         sockets.map_err(UpgradeError::System)?.into_iter().unzip();
-    let (predecessors, own) = (Arc::clone(&control.predecessors), Arc::clone(relay));
+    let (predecessors, own) = (Arc::clone(&control.predecessors), service.parts.own_sources());
     let (older, summaries) = blocking(move || (predecessors.pause(), own.summaries())).await;
     let older = older.map_err(UpgradeError::Silent)?;
     listeners.pause();
@@ -114,6 +113,7 @@ async fn transfer(
     match new.answer(READY_TIMEOUT, &mut stop, send).await.and_then(|ready| new.go(ready)) {
         Ok(to) => {
             control.ready.store(false, Ordering::Relaxed);
+            control.has_handed_over.store(true, Ordering::Relaxed);
             control.predecessors.forget();
             store.is_handed_over = true;
             info!(pid = to.pid, version = to.version, "handed over to the new process");

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use pgtally_observe::{Source, Sources};
 use pgtally_relay::listener::{Bound, Listener};
 use pgtally_relay::{Clock, Relay};
 use pgtally_session::Budgets;
@@ -77,6 +78,13 @@ impl Parts {
         listeners.http = http.map(|bound| serve_http(bound, &control));
         listeners.console = console.map(|bound| serve_console(bound, &control));
         Ok(Parts { control, relay, listeners: Mutex::new(listeners), file })
+    }
+
+    /// The connections of this process, without those of its predecessors.
+    pub fn own_sources(&self) -> Arc<dyn Source> {
+        let sources = Sources::default();
+        sources.add(self.relay.clone());
+        Arc::new(sources)
     }
 
     /// Carries out one reload at a time. Cancelling this does not interrupt one that has begun.

@@ -5,7 +5,6 @@ use std::time::Duration;
 use std::{mem, thread};
 
 use futures::future::join_all;
-use pgtally_observe::Source;
 use pgtally_relay::listener::Listener;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
@@ -34,7 +33,7 @@ pub(super) async fn retire(
 ) -> Result<(), ServiceError> {
     let Parts { control, relay, listeners, .. } = &*service.parts;
     let stage = watch::Sender::new(Stage::Relaying);
-    let (registry, sources) = (Arc::clone(&control.registry), control.sources.clone());
+    let (registry, sources) = (Arc::clone(&control.registry), service.parts.own_sources());
     let reporter = Reporter {
         channel,
         backlog,
@@ -88,7 +87,7 @@ pub(super) async fn retire(
         () = misdirected => {}
     }
 
-    let sources = Arc::clone(&control.sources);
+    let sources = service.parts.own_sources();
     let counters = blocking(move || sources.summaries()).await;
     stage.send_replace(Stage::Closing(counters.clone()));
     relay.stop().await;
