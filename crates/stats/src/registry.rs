@@ -1,4 +1,5 @@
 use std::collections::HashSet;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::Duration;
 use std::{fmt, mem};
@@ -106,7 +107,7 @@ impl Registry {
     /// Says that a source has just missed traffic. `cause` is a sentence for the figures' readers.
     #[doc(hidden)]
     pub fn mark_partial(&self, cause: &str, now: u64) {
-        lock(&self.partial).mark(cause, now);
+        lock(&self.partial).mark(cause, self.wall_time(now));
     }
 
     /// Gives a snapshot the causes that were marked in its span.
@@ -120,6 +121,24 @@ impl Registry {
     /// Evicts, and moves series and history on. Call it whenever [`Self::wait_for_work`] returns.
     pub fn maintain(&self, now: u64) {
         drop(self.gather(now));
+    }
+
+    /// The system's time at `now`. Callers give times that never jump, and results have this one.
+    #[doc(hidden)]
+    pub fn wall_time(&self, now: u64) -> u64 {
+        self.shared.wall_time(now)
+    }
+
+    /// Follows a system clock that was set, and now shows `wall_time`.
+    #[doc(hidden)]
+    pub fn set_wall_time(&self, wall_time: u64, now: u64) {
+        self.shared.clock_offset.store(wall_time.wrapping_sub(now).cast_signed(), Relaxed);
+        let mut state = self.gather(now);
+        if wall_time < state.now {
+            (state.now, state.started) = (wall_time, state.started.min(wall_time));
+            state.timeline = Timeline::new(wall_time);
+            self.shared.table.clamp_times(wall_time);
+        }
     }
 
     /// Blocks until eviction is due, [`Self::wake`] is called or `timeout` has passed.
@@ -158,7 +177,7 @@ impl Registry {
         let table = &self.shared.table;
         let found = filter.search.is_some().then(|| self.search(filter));
         let (mut totals, mut top, mut matched) = (other.clone(), Top::new(order), 0);
-        let mut snapshot = Snapshot::new(started, now, other);
+        let mut snapshot = Snapshot::new(started, self.wall_time(now), other);
         table.for_each(|id, entry| {
             totals.merge_totals(&entry.total);
             let by_key = || filter.matches(&entry.scope, id.fingerprint, "");
@@ -183,7 +202,7 @@ impl Registry {
 
     /// What happened in about the last `window`. [`Snapshot::started`] tells how far back it goes.
     pub fn since(&self, window: Duration, now: u64) -> Snapshot {
-        let state = self.gather(now);
+        let (state, now) = (self.gather(now), self.wall_time(now));
         let cutoff = now.saturating_sub(nanos(window).min(HOUR)).max(state.timeline.started());
         let recent = state.timeline.since(cutoff);
         let mut snapshot = Snapshot::new(recent.started, now, recent.other);
@@ -292,7 +311,7 @@ impl Registry {
 
     /// Forgets entries, history and findings. Series go on as they were.
     pub fn reset(&self, now: u64) {
-        let mut state = self.gather(now);
+        let (mut state, now) = (self.gather(now), self.wall_time(now));
         let _alone = self.removal.write();
         self.shared.table.clear();
         state.subscribers.iter().for_each(|subscriber| subscriber.reset(now));
@@ -310,7 +329,10 @@ impl Registry {
         }
         state.restored_findings = snapshot.all_findings().to_vec();
         state.restored_findings_expire = snapshot.taken().saturating_add(HOUR);
-        snapshot.partial_causes.iter().for_each(|cause| self.mark_partial(cause, snapshot.taken()));
+        snapshot
+            .partial_causes
+            .iter()
+            .for_each(|cause| lock(&self.partial).mark(cause, snapshot.taken()));
         snapshot.restore_into(&self.shared.table, &mut state.other);
         self.evict(&mut state);
     }
@@ -330,6 +352,7 @@ impl Registry {
 
     /// Brings entries, series and history up to date with every call recorded so far.
     fn gather(&self, now: u64) -> MutexGuard<'_, State> {
+        let now = if now == 0 { 0 } else { self.wall_time(now) };
         let mut guard = lock(&self.state);
         let state = &mut *guard;
         self.drain(&mut state.spare_cache);

@@ -77,7 +77,7 @@ pub(crate) fn bounded_name(name: &str) -> Cow<'_, str> {
 }
 
 /// `text` within `max_bytes`. It loses its middle, since a statement's end says the most.
-pub(crate) fn shortened(text: &str, max_bytes: usize) -> Cow<'_, str> {
+pub fn shortened(text: &str, max_bytes: usize) -> Cow<'_, str> {
     const GAP: &str = " ... ";
     if text.len() <= max_bytes {
         return Cow::Borrowed(text);

@@ -5,6 +5,8 @@ mod client;
 mod sampling;
 mod slot;
 
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use rand::SeedableRng;
@@ -35,6 +37,15 @@ pub struct Recorder {
 pub(crate) struct Shared {
     pub sampling: Sampling,
     pub table: Table,
+    /// What to add to the callers' time, which never jumps, to get the system's.
+    pub clock_offset: AtomicI64,
+}
+
+impl Shared {
+    #[inline]
+    pub fn wall_time(&self, time: u64) -> u64 {
+        time.saturating_add_signed(self.clock_offset.load(Relaxed))
+    }
 }
 
 /// Aligned so that no two workers write to one cache line.
@@ -56,7 +67,15 @@ impl Recorder {
 
     #[doc(hidden)]
     pub fn count_call(&mut self, client: &mut Client, call: &Call<'_>) {
-        let Shared { table, sampling } = &*self.shared;
+        let moved;
+        let call = match self.shared.clock_offset.load(Relaxed) {
+            0 => call,
+            offset => {
+                moved = Call { finished: call.finished.saturating_add_signed(offset), ..*call };
+                &moved
+            }
+        };
+        let Shared { table, sampling, .. } = &*self.shared;
         let is_slow = sampling.is_slow(call.nanos);
         let mut cache = lock(&self.cache.0);
         let slot = cache.slot(table, &client.scope, call.query, is_slow);
@@ -77,7 +96,8 @@ impl Recorder {
 
     #[doc(hidden)]
     pub fn count_batch(&mut self, client: &mut Client, batch: &Call<'_>) {
-        let Shared { table, sampling } = &*self.shared;
+        let batch = &Call { finished: self.shared.wall_time(batch.finished), ..*batch };
+        let Shared { table, sampling, .. } = &*self.shared;
         let mut cache = lock(&self.cache.0);
         let slot = cache.slot(table, &client.scope, batch.query, false);
         slot.advance(batch.finished, table);
@@ -109,10 +129,10 @@ impl Recorder {
         nanos: u64,
         now: u64,
     ) {
-        let Shared { table, sampling } = &*self.shared;
+        let Shared { table, sampling, .. } = &*self.shared;
         let mut cache = lock(&self.cache.0);
         let slot = cache.slot(table, &client.scope, after, sampling.is_slow(nanos));
-        slot.advance(now, table);
+        slot.advance(self.shared.wall_time(now), table);
         slot.count_idle(nanos);
     }
 

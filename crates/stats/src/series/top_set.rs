@@ -68,7 +68,7 @@ impl<K: Copy + Hash + Ord, V> TopSet<K, V> {
     }
 
     pub fn advance(&mut self, now: u64) {
-        self.now = now;
+        (self.now, self.decayed) = (now, self.decayed.min(now));
         if now - self.decayed >= SECOND {
             let factor = decay(now - self.decayed, HALF_LIFE);
             self.members.values_mut().for_each(|member| member.score *= factor);
@@ -131,9 +131,13 @@ impl<K: Copy + Hash + Ord, V> TopSet<K, V> {
             return None;
         }
         let now = self.now;
-        let open = self.members.iter().filter(|(_, h)| !h.is_pinned && h.safe_until <= now);
+        let open = self.members.iter().filter(|(_, h)| {
+            !h.is_pinned
+                && !(now.saturating_add(1)..=now.saturating_add(MIN_MEMBERSHIP))
+                    .contains(&h.safe_until)
+        });
         let thresholds = open.map(|(&key, member)| {
-            (threshold(if now - member.last_call < IDLE { member.score } else { 0.0 }), key)
+            (threshold(if now.abs_diff(member.last_call) < IDLE { member.score } else { 0.0 }), key)
         });
         let weakest = thresholds.min_by(|a, b| a.0.total_cmp(&b.0));
         self.lowest_threshold = weakest.map_or(f64::INFINITY, |(threshold, _)| threshold);

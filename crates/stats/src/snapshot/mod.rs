@@ -26,6 +26,8 @@ use crate::released::{self, Findings};
 use crate::scope::Scope;
 use crate::table::Table;
 
+/// Every cause that explains `other` has these words.
+const AS_OTHER: &str = "counted as other";
 /// The usual reason why `other` is not empty.
 pub const EVICTED: &str =
     "There were more statements than stats.max has room for, so the lightest are counted as other.";
@@ -114,10 +116,10 @@ impl Snapshot {
     /// Why its statements may lack calls that they had, as sentences. None if they lack none.
     #[doc(hidden)]
     pub fn partial_causes(&self) -> Vec<&str> {
-        match self.partial_causes.is_empty() && !self.other.is_empty() {
-            true => vec![EVICTED],
-            false => self.partial_causes.iter().map(String::as_str).collect(),
-        }
+        let causes = self.partial_causes.iter().map(String::as_str);
+        let is_unexplained =
+            !self.other.is_empty() && !causes.clone().any(|cause| cause.contains(AS_OTHER));
+        causes.chain(is_unexplained.then_some(EVICTED)).collect()
     }
 
     #[doc(hidden)]

@@ -146,6 +146,15 @@ impl Table {
         });
     }
 
+    /// Leaves no entry with a time after `now`.
+    pub fn clamp_times(&self, now: u64) {
+        for mut entry in self.entries.iter_mut() {
+            let counters = &mut entry.total.counters;
+            (counters.first_seen, counters.last_seen) =
+                (counters.first_seen.min(now), counters.last_seen.min(now));
+        }
+    }
+
     /// Visits each entry that has counts, holding its shard's lock meanwhile.
     pub fn for_each(&self, mut visit: impl FnMut(Id, &Entry)) {
         for place in self.entries.iter().filter(|entry| !entry.total.is_empty()) {
