@@ -32,6 +32,7 @@ mod reading;
 mod source;
 mod summary;
 mod throttle;
+mod work;
 
 pub use activity::{Activity, State, open_pauses};
 pub use identity::{Identity, Side, describe_client};
@@ -39,3 +40,4 @@ pub use observer::{Connection, Observer};
 pub use source::{Source, Sources};
 pub use summary::{Summary, Traffic};
 pub use throttle::Throttle;
+pub use work::{Step, Work};

@@ -13,6 +13,7 @@ use crate::identity::{Identity, Side, describe_client};
 use crate::reading::{Failure, Reading};
 use crate::summary::{Summary, Traffic};
 use crate::throttle::Throttle;
+use crate::work::{Held, Step, Work};
 
 /// Trouble with one connection interrupts that connection's statistics, and never reaches the caller.
 pub struct Observer {
@@ -130,6 +131,20 @@ impl Observer {
         connections.into_iter().filter(|_| is_tracked).map(|c| self.describe(c, now)).collect()
     }
 
+    /// Those that run a statement or may hold a lock. Empty unless calls and activity are tracked.
+    pub fn work<'a>(
+        &mut self,
+        connections: impl IntoIterator<Item = &'a mut Connection>,
+        now: u64,
+    ) -> Vec<Work> {
+        let is_tracked = self.settings().track && self.settings().track_activity;
+        connections
+            .into_iter()
+            .filter(|_| is_tracked)
+            .filter_map(|c| self.work_of(c, now))
+            .collect()
+    }
+
     /// One for each upstream that has had a connection here.
     pub fn summaries<'a>(
         &self,
@@ -181,9 +196,54 @@ impl Observer {
         }
     }
 
+    fn work_of(
+        &mut self,
+        Connection { reading, account }: &mut Connection,
+        now: u64,
+    ) -> Option<Work> {
+        let (status, (state, _)) = (reading.status().filter(|s| !s.streaming)?, reading.state());
+        // A transaction that has failed has given up its locks.
+        let transaction_since =
+            status.transaction_since.filter(|_| state != State::IdleInTransactionAborted);
+        if state != State::Active
+            && transaction_since.is_none()
+            && !account.held.has_session_locks()
+        {
+            return None;
+        }
+        let mut sink = |event: Event<'_>| account.record(event, now, &mut self.recorder);
+        let waiting = reading.waiting(now, &mut self.context, &mut sink);
+        let (waiting, running) =
+            waiting.unwrap_or_else(|cause| count_lost(account, &cause, &self.throttle, now));
+        let (Account { identity, held, .. }, wall_time) =
+            (&*account, |time| self.registry.wall_time(time));
+        let since = wall_time(status.since.max(held.last_finished));
+        let tags = running.into_iter().flat_map(|index| waiting[index].tags.iter());
+        Some(Work {
+            scope: Arc::clone(account.client.scope()),
+            database: identity.database.to_string(),
+            user: identity.user.to_string(),
+            pid: identity.pid,
+            application: identity.application.to_string(),
+            client: describe_client(identity.client),
+            state,
+            since,
+            seen: wall_time(now),
+            transaction_since: transaction_since.map(wall_time),
+            finished: held.steps(transaction_since, wall_time),
+            has_more_steps: held.has_more,
+            waiting: waiting.iter().map(|w| Step::waiting(&w.statement, &w.whole, since)).collect(),
+            running,
+            tags: tags.map(|(key, value)| (key.into(), value.into())).collect(),
+        })
+    }
+
     fn connection(&self, reading: Reading, identity: Identity) -> Connection {
         let (client, traffic) = (self.client(&identity), Traffic::default());
-        Connection { reading, account: Account { identity, traffic, client } }
+        Connection {
+            reading,
+            account: Account { identity, traffic, client, held: Held::default() },
+        }
     }
 
     fn client(&self, identity: &Identity) -> Client {
@@ -191,6 +251,7 @@ impl Observer {
         let (database, user) = (fold(&identity.database), fold(&identity.user));
         let mut client = self.registry.client(&identity.upstream, &database, &user);
         client.set_application(&identity.application);
+        client.set_pid(identity.pid);
         client
     }
 }

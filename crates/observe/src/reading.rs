@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
-use pgtally_session::{Context, Lost, Sender, Session, Sink, Statement, Status};
+use pgtally_session::{Context, Lost, Sender, Session, Sink, Statement, Status, Waiting};
 
 use crate::activity::State;
 use crate::identity::Side;
@@ -91,6 +91,22 @@ impl Reading {
 
     pub fn is_between_transactions(&self) -> bool {
         self.session.as_ref().is_some_and(Session::is_between_transactions)
+    }
+
+    /// The statements that wait, and the position of the one that is likely running.
+    pub fn waiting(
+        &mut self,
+        now: u64,
+        context: &mut Context,
+        sink: &mut Sink<'_>,
+    ) -> Result<(Vec<Waiting>, Option<usize>), Failure> {
+        let found = self.guarded(now, context, sink, |session, context, _| {
+            let waiting = session.waiting(now, context);
+            let running = session.statement(now, context).map(|running| running.fingerprint);
+            let position = waiting.iter().position(|w| Some(w.statement.fingerprint) == running);
+            Ok((waiting, position))
+        });
+        found.map(Option::unwrap_or_default)
     }
 
     pub fn statement(

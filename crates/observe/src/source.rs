@@ -4,6 +4,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use crate::activity::Activity;
 use crate::summary::Summary;
+use crate::work::Work;
 
 /// Something that has connections. Its methods may block for a moment while they ask other
 /// threads, so they are not called on a thread that moves traffic or runs async tasks.
@@ -12,6 +13,11 @@ pub trait Source: Send + Sync {
 
     /// At least one for each of its upstreams, also before the first connection.
     fn summaries(&self) -> Vec<Summary>;
+
+    /// For load and incidents. A source without it counts for load only as its calls finish.
+    fn work(&self) -> Vec<Work> {
+        Vec::new()
+    }
 }
 
 /// Any number of sources, read as one. It has one summary for each upstream.
@@ -35,5 +41,9 @@ impl Source for Sources {
 
     fn summaries(&self) -> Vec<Summary> {
         Summary::merged(self.all().iter().flat_map(|source| source.summaries()))
+    }
+
+    fn work(&self) -> Vec<Work> {
+        self.all().iter().flat_map(|source| source.work()).collect()
     }
 }
