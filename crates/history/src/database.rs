@@ -1,0 +1,108 @@
+//! The store, and what happens when it fails.
+
+use std::sync::{Arc, Mutex};
+
+use tracing::{error, info};
+
+use crate::open::{Open, lock};
+use crate::period::Key;
+use crate::settings::Settings;
+use crate::store::{self, Error, Reader, Store};
+
+pub(crate) struct Database {
+    pub settings: Settings,
+    /// None before the first write, after the last, and while the file cannot be opened.
+    store: Option<Store>,
+    open: Arc<Open>,
+    /// Why the last write failed. It is apart, so that asking does not wait for a disk.
+    problem: Arc<Mutex<Option<String>>>,
+    /// Only the first opening can find calls that a crash cut off.
+    has_recovered: bool,
+}
+
+impl Database {
+    pub fn new(settings: Settings, open: Arc<Open>, problem: Arc<Mutex<Option<String>>>) -> Self {
+        Self { settings, store: None, open, problem, has_recovered: false }
+    }
+
+    pub fn close(&mut self) {
+        self.store = None;
+    }
+
+    /// Runs `write` on the store, which is opened if need be. False if either failed.
+    pub fn write(
+        &mut self,
+        write: impl FnOnce(&mut Store, &Settings) -> Result<(), Error>,
+    ) -> bool {
+        let outcome = self.open().and_then(|()| {
+            self.store.as_mut().map_or(Ok(()), |store| write(store, &self.settings))
+        });
+        let problem = outcome.err().map(|error| self.describe(&error));
+        // Only a change is logged, so that a full disk does not fill the log too.
+        match (std::mem::replace(&mut *lock(&self.problem), problem.clone()), &problem) {
+            (None, Some(cause)) => error!(cause, "history cannot be written"),
+            (Some(_), None) => info!("history is written again"),
+            _ => {}
+        }
+        problem.is_none()
+    }
+
+    /// None if the store cannot be read.
+    pub fn read<T>(&mut self, read: impl FnOnce(&mut Reader<'_>) -> Result<T, Error>) -> Option<T> {
+        let outcome = self.store.as_ref()?.reader().and_then(|mut reader| read(&mut reader));
+        if let Err(error) = &outcome {
+            let cause = self.describe(error);
+            error!(cause, "history cannot be read");
+        }
+        outcome.ok()
+    }
+
+    /// Opens the store unless it is open. A file that cannot be read is set aside for a new one.
+    pub fn open(&mut self) -> Result<(), Error> {
+        let path = self.settings.path.clone();
+        // After the file has been deleted or moved, writing on would fill one that nobody finds.
+        self.store
+            .take_if(|store| store.path != path || path.as_ref().is_some_and(|p| !p.exists()));
+        if self.store.is_some() {
+            return Ok(());
+        }
+        let open = || Store::open(path.as_deref()).and_then(|store| Ok((store.recover()?, store)));
+        let ((last_reset, running), store) = match open() {
+            Err(error) if error.is_permanent() && self.set_aside(&error) => open()?,
+            opened => opened?,
+        };
+        self.store = Some(store);
+        if !std::mem::replace(&mut self.has_recovered, true) {
+            let periods = &mut self.open.lock().periods;
+            // What was counted before any reset of this process comes after the stored one.
+            periods.resets =
+                periods.resets.map(|reset| if reset == 0 { last_reset } else { reset });
+            let early = std::mem::take(&mut periods.by_key).into_iter();
+            let rekey =
+                |key: Key| if key.reset == 0 { Key { reset: last_reset, ..key } } else { key };
+            periods.by_key = early.map(|(key, period)| (rekey(key), period)).collect();
+            running.iter().for_each(|call| periods.add_running(call));
+        }
+        Ok(())
+    }
+
+    /// Also sets the file aside, if its content is at fault.
+    fn describe(&mut self, error: &Error) -> String {
+        if error.is_permanent() && self.store.is_some() {
+            self.set_aside(error);
+        }
+        self.settings
+            .path
+            .as_ref()
+            .map_or(error.to_string(), |path| format!("{}: {error}", path.display()))
+    }
+
+    fn set_aside(&mut self, cause: &Error) -> bool {
+        self.store = None;
+        let Some(path) = &self.settings.path else { return true };
+        let Ok(aside) = store::set_aside(path) else { return false };
+        let (path, aside) = (path.display(), aside.display());
+        error!(%path, %aside, %cause, "the history file cannot be read; it is set aside, and a new one begins");
+        true
+    }
+}

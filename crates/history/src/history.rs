@@ -1,0 +1,336 @@
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use pgtally_observe::Work;
+use pgtally_stats::internal::{Filter, Finding, Listing, Order, PERIOD, merge_findings};
+use pgtally_stats::units::{MILLISECOND, rfc3339};
+use pgtally_stats::{Query, Registry, Snapshot, Totals};
+
+use crate::chart::{Chart, ChartBuilder, Split};
+use crate::database::Database;
+use crate::incidents::{Incident, Logins, Watch};
+use crate::open::{Open, lock};
+use crate::period::{Key, Period, Periods};
+use crate::settings::Settings;
+use crate::span::{Span, floor, parse_time};
+use crate::store::{Batch, Event, EventType};
+use crate::usage::{Causes, Usage};
+
+/// The past of one registry.
+pub struct History {
+    registry: Arc<Registry>,
+    /// From when on all that this process counted is still there.
+    known_since: AtomicU64,
+    open: Arc<Open>,
+    /// Taken before `open`, and held while counts move from there to the store, so that a reader
+    /// sees each once.
+    writer: Mutex<Writer>,
+    problem: Arc<Mutex<Option<String>>>,
+    watch: Mutex<Watch>,
+}
+
+struct Writer {
+    database: Database,
+    /// The open period at the last attempt.
+    tried: Option<Key>,
+    /// What the last write stored, which need not be stored again.
+    events: Vec<Event>,
+    findings: Vec<Event>,
+    is_closed: bool,
+}
+
+impl History {
+    /// Keeps what `registry` counts from now on. The file is opened by the first [`Self::write`].
+    pub fn new(registry: &Arc<Registry>, settings: Settings, now: u64) -> History {
+        let (open, problem) = (Arc::<Open>::default(), Arc::default());
+        open.lock().periods.bound = settings.period_bound();
+        registry.subscribe(open.clone());
+        let database = Database::new(settings, Arc::clone(&open), Arc::clone(&problem));
+        let writer = Writer {
+            database,
+            tried: None,
+            events: Vec::new(),
+            findings: Vec::new(),
+            is_closed: false,
+        };
+        let known_since = registry.wall_time(now).into();
+        let (registry, writer) = (Arc::clone(registry), Mutex::new(writer));
+        History { registry, known_since, open, writer, problem, watch: Mutex::default() }
+    }
+
+    /// It waits for a write that is under way. Another path takes effect with the next.
+    pub fn configure(&self, settings: Settings) {
+        let writer = &mut *lock(&self.writer);
+        self.open.lock().periods.bound = settings.period_bound();
+        if writer.database.settings != settings {
+            (writer.database.settings, writer.tried) = (settings, None);
+            writer.events.clear();
+        }
+    }
+
+    /// Opens, updates and ends incidents. It touches no disk.
+    pub fn watch(&self, work: &[Work], logins: &[Logins], now: u64) {
+        lock(&self.watch).update(&self.registry, work, logins, self.registry.wall_time(now));
+    }
+
+    /// Stores the periods that have ended, and incidents that have changed.
+    pub fn write(&self, work: &[Work], now: u64) {
+        self.store(work, now, false);
+    }
+
+    /// Stores everything, and closes the file for good or until [`Self::reopen`]. `work` is what no
+    /// later process will count.
+    pub fn close(&self, work: &[Work], now: u64) {
+        self.store(work, now, true);
+    }
+
+    pub fn reopen(&self) {
+        let writer = &mut *lock(&self.writer);
+        (writer.is_closed, writer.tried) = (false, None);
+    }
+
+    /// Why the last write failed, if it did.
+    pub fn problem(&self) -> Option<String> {
+        lock(&self.problem).clone()
+    }
+
+    /// For each upstream, the nanoseconds that calls have run since the start, finished or not.
+    pub fn busy_nanos(&self, work: &[Work]) -> BTreeMap<Box<str>, u64> {
+        self.open.lock().busy_nanos(work)
+    }
+
+    /// The statements of a span, without findings. The snapshot says which span it really covers.
+    pub fn list(&self, span: Span, filter: &Filter, order: Order, now: u64) -> Listing {
+        self.registry.maintain(now);
+        let (span, now) = self.present(span, now);
+        let database = &mut lock(&self.writer).database;
+        let (reset, bound) = (self.reset_for(span), database.settings.span_bound());
+        let stored = database.read(|reader| {
+            let (periods, mut totals) = (reader.periods(span, reset, u64::MAX)?, Usage::default());
+            for period in &periods {
+                totals.merge_totals(&reader.totals(period)?);
+            }
+            Ok((reader.sum(&periods, &reader.matching(filter)?, bound)?, totals, reader.oldest()?))
+        });
+        let is_unreadable = stored.is_none();
+        let (mut sum, mut totals, oldest) = stored.unwrap_or_default();
+        for (_, period) in within(&self.open.lock().periods, span, reset) {
+            totals.merge_totals(&period.usages.totals());
+            sum.merge(period, |s| filter.matches(&s.scope, s.fingerprint, &s.text));
+            sum.keep_within(bound);
+        }
+        if is_unreadable {
+            sum.usages.causes.add(Causes::UNREADABLE);
+        }
+
+        let taken = span.to.min(now).max(sum.last);
+        let started = self.start_of(span, oldest).min(sum.first);
+        let started = started.max(reset.filter(|&reset| reset <= now).unwrap_or(0)).min(taken);
+        let Period { usages, statements, .. } = sum;
+        let mut snapshot = Snapshot::new(started, taken, usages.other.sums);
+        usages.causes.sentences().for_each(|cause| snapshot.add_partial_cause(cause));
+        for (id, usage) in usages.rows.into_iter().filter(|(_, usage)| !usage.sums.is_empty()) {
+            let statement = &statements[&id];
+            let (text, truncated) = (&statement.text, statement.truncated);
+            let query = Query { fingerprint: id.fingerprint, text, truncated, is_select: false };
+            snapshot.add_entry(&statement.scope, query, usage.sums);
+        }
+        self.registry.add_partial_causes(&mut snapshot);
+        Listing::new(snapshot, Totals::new(&totals.sums), order)
+    }
+
+    /// Traffic and load over a span. The calls that run in `work` count as load already.
+    pub fn chart(
+        &self,
+        span: Span,
+        filter: &Filter,
+        split: Option<&Split>,
+        work: &[Work],
+        now: u64,
+    ) -> Chart {
+        self.registry.maintain(now);
+        let (span, now) = self.present(span, now);
+        let database = &mut lock(&self.writer).database;
+        let reset = self.reset_for(span);
+        let oldest = database.read(|reader| reader.oldest());
+        let from = self.start_of(span, oldest.flatten());
+        let mut chart = ChartBuilder::new(from..span.to.min(now.saturating_add(1)), filter, split);
+        let span = Span {
+            from: floor(from, chart.step),
+            to: span.to.next_multiple_of(chart.step),
+            ..span
+        };
+        if database.read(|reader| chart.add_stored(reader, span, reset)).is_none() {
+            chart.causes.add(Causes::UNREADABLE);
+        }
+        let counts = self.open.lock();
+        let mut running = Periods { resets: counts.periods.resets, ..Periods::default() };
+        counts.running(work).iter().for_each(|call| running.add_running(call));
+        for periods in [&counts.periods, &running] {
+            within(periods, span, reset)
+                .for_each(|(key, period)| chart.add_open(key.start, period));
+        }
+        drop(counts);
+        let reset = reset.filter(|&reset| reset <= now).unwrap_or(0);
+        chart.finish(self.start_of(Span { from: reset, ..span }, oldest.flatten()), now)
+    }
+
+    /// The findings of a span, the most costly first. `current` are the registry's.
+    pub fn findings(&self, span: Span, mut current: Vec<Finding>, now: u64) -> Vec<Finding> {
+        let (span, _) = self.present(span, now);
+        current.retain(|finding| {
+            seen(finding).is_some_and(|[first, last]| {
+                // Its times are whole milliseconds.
+                span.overlaps(first, last + MILLISECOND - 1)
+            })
+        });
+        let stored = lock(&self.writer)
+            .database
+            .read(|reader| reader.events::<Finding>(EventType::Finding, span));
+        for (mut finding, [first, _]) in stored.unwrap_or_default() {
+            finding.first_seen = Some(rfc3339(first));
+            let is_current = |known: &Finding| subject(known) == subject(&finding);
+            if !current.iter().any(is_current) {
+                current.push(finding);
+            }
+        }
+        merge_findings(current)
+    }
+
+    /// The incidents that overlap a span, newest first.
+    pub fn incidents(&self, span: Span, now: u64) -> Vec<Incident> {
+        let (span, now) = self.present(span, now);
+        let stored = lock(&self.writer)
+            .database
+            .read(|reader| reader.events::<Incident>(EventType::Incident, span));
+        let recent = lock(&self.watch).incidents();
+        let overlaps = |(incident, [first, last]): &(Incident, [u64; 2])| {
+            span.overlaps(*first, if incident.ended.is_some() { *last } else { now })
+        };
+        let mut incidents: Vec<_> =
+            recent.iter().filter(|found| overlaps(found)).map(|(i, _)| i.clone()).collect();
+        for (mut incident, [_, last]) in stored.unwrap_or_default() {
+            if !recent.iter().any(|(known, _)| known.subject() == incident.subject()) {
+                // The process that watched it has ended.
+                incident.ended.get_or_insert_with(|| rfc3339(last));
+                incidents.push(incident);
+            }
+        }
+        incidents.sort_by(|a, b| b.started.cmp(&a.started));
+        incidents
+    }
+
+    /// The incidents that last. It touches no disk.
+    pub fn open_incidents(&self) -> Vec<Incident> {
+        let recent = lock(&self.watch).incidents().into_iter();
+        recent.map(|(incident, _)| incident).filter(|incident| incident.ended.is_none()).collect()
+    }
+
+    /// Stores all that is not stored yet as periods of `length`, to fill a file for a benchmark.
+    #[doc(hidden)]
+    pub fn write_as(&self, length: u64, now: u64) -> bool {
+        self.registry.maintain(now);
+        let database = &mut lock(&self.writer).database;
+        let periods = &std::mem::take(&mut self.open.lock().periods.by_key);
+        let batch = Batch { periods, length, running: &[], events: &[], last_reset: 0 };
+        database.write(|store, settings| {
+            store.write(&batch, settings, now).and_then(|()| store.trim(settings, now).map(drop))
+        })
+    }
+
+    fn store(&self, work: &[Work], process_time: u64, is_last: bool) {
+        let now = self.registry.wall_time(process_time);
+        self.known_since.fetch_min(now, Relaxed);
+        let incidents = lock(&self.watch).incidents().into_iter();
+        let mut events: Vec<_> = incidents
+            .map(|(i, seen)| Event::new(EventType::Incident, i.subject(), seen, &i))
+            .collect();
+        let writer = &mut *lock(&self.writer);
+        let key =
+            |open: &Open| Key { start: floor(now, PERIOD), reset: open.lock().periods.resets[1] };
+        let is_due = is_last || writer.tried != Some(key(&self.open));
+        let has_news =
+            events.iter().any(|event| !writer.events.contains(event)) && self.problem().is_none();
+        if writer.is_closed || !is_due && !has_news {
+            return;
+        }
+        if is_due {
+            let findings = self.registry.all_findings(process_time).into_iter();
+            let event =
+                |f: Finding| Some(Event::new(EventType::Finding, subject(&f), seen(&f)?, &f));
+            writer.findings = findings.filter_map(event).collect();
+        }
+        events.extend(writer.findings.iter().cloned());
+        let news: Vec<_> =
+            events.iter().filter(|event| !writer.events.contains(event)).cloned().collect();
+
+        writer.database.write(|store, settings| {
+            let mut counts = self.open.lock();
+            let periods = counts.periods.take_until(if is_last { u64::MAX } else { now });
+            let mut running = counts.running(work);
+            running.retain(|call| is_last || call.started < floor(now, PERIOD));
+            let last_reset = counts.periods.resets[1];
+            drop(counts);
+            let batch = Batch {
+                periods: &periods,
+                length: PERIOD,
+                running: &running,
+                events: &news,
+                last_reset,
+            };
+            if let Err(error) = store.write(&batch, settings, now) {
+                self.open.lock().periods.put_back(periods);
+                // A full disk may have room again once old periods are gone.
+                let _told_by_the_write = store.trim(settings, now);
+                return Err(error);
+            }
+            writer.events = events;
+            self.known_since.fetch_max(store.trim(settings, now)?, Relaxed);
+            Ok(())
+        });
+        (writer.tried, writer.is_closed) = (Some(key(&self.open)), is_last);
+        if is_last && writer.database.settings.path.is_some() {
+            writer.database.close();
+        }
+    }
+
+    /// `span` without what a reset hides, or a clock that was set back has left in the future, and
+    /// the system's time.
+    fn present(&self, span: Span, now: u64) -> (Span, u64) {
+        let now = self.registry.wall_time(now);
+        let reset = self.reset_for(span).filter(|&reset| reset <= now).unwrap_or(0);
+        (Span { from: span.from.max(reset), to: span.to.min(now + PERIOD), ..span }, now)
+    }
+
+    /// The reset that a period must follow to count for `span`.
+    fn reset_for(&self, span: Span) -> Option<u64> {
+        span.stops_at_reset.then(|| self.open.lock().periods.resets[1])
+    }
+
+    /// Where `span` begins, or history if that is later.
+    fn start_of(&self, span: Span, oldest_stored: Option<u64>) -> u64 {
+        let known_since = oldest_stored.unwrap_or(u64::MAX).min(self.known_since.load(Relaxed));
+        span.from.max(known_since)
+    }
+}
+
+fn within(
+    periods: &Periods,
+    span: Span,
+    reset: Option<u64>,
+) -> impl Iterator<Item = (&Key, &Period)> {
+    periods.by_key.iter().filter(move |(key, period)| {
+        reset.is_none_or(|reset| reset == key.reset) && span.overlaps(period.first, period.last)
+    })
+}
+
+fn subject(finding: &Finding) -> String {
+    let Finding { kind, fingerprint, upstream, database, user, .. } = finding;
+    format!("{kind} {fingerprint} {upstream:?} {database:?} {user:?}")
+}
+
+fn seen(finding: &Finding) -> Option<[u64; 2]> {
+    Some([parse_time(finding.first_seen.as_ref()?)?, parse_time(finding.last_seen.as_ref()?)?])
+}

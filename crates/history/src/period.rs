@@ -1,0 +1,207 @@
+//! A period in memory, and the periods that are not written yet.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use pgtally_sql::Fingerprint;
+use pgtally_stats::internal::{Delta, Id, Label, PERIOD, Scope};
+use pgtally_stats::units::HOUR;
+
+use crate::settings::Bound;
+use crate::span::floor;
+use crate::usage::{Causes, Usage, Usages};
+
+/// The time of a longer call is spread over only its last day.
+const LONGEST_SPREAD: u64 = 24 * HOUR;
+/// While the file cannot be written, this many periods' worth of rows wait, and a day of totals.
+const MAX_WAITING_ROWS: usize = 4;
+const MAX_WAITING_PERIODS: usize = (25 * HOUR / PERIOD) as usize;
+
+/// What names a row.
+#[derive(Clone, Debug)]
+pub(crate) struct Statement {
+    pub scope: Arc<Scope>,
+    pub fingerprint: Fingerprint,
+    pub text: Arc<str>,
+    pub truncated: bool,
+}
+
+/// A call that is still running.
+#[derive(Clone, Debug)]
+pub(crate) struct Running {
+    pub statement: Statement,
+    pub label: Arc<Label>,
+    pub started: u64,
+    pub seen: u64,
+}
+
+/// A reset splits a period, so that `since` can stop there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key {
+    pub start: u64,
+    /// The time of the last reset before it, or zero.
+    pub reset: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Period {
+    pub usages: Usages<Id>,
+    pub statements: HashMap<Id, Statement>,
+    /// The first and the last moment at which something happened.
+    pub first: u64,
+    pub last: u64,
+    text_bytes: usize,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Periods {
+    pub by_key: BTreeMap<Key, Period>,
+    pub bound: Bound,
+    /// The times of the last reset but one, and of the last.
+    pub resets: [u64; 2],
+}
+
+impl Statement {
+    pub fn id(&self) -> Id {
+        self.scope.id(self.fingerprint)
+    }
+}
+
+impl Default for Period {
+    fn default() -> Self {
+        let (usages, statements) = Default::default();
+        Self { usages, statements, first: u64::MAX, last: 0, text_bytes: 0 }
+    }
+}
+
+impl Period {
+    /// The row of `statement`, or `other` without one.
+    pub fn row(&mut self, statement: Option<&Statement>) -> &mut Usage {
+        let Some(statement) = statement else {
+            self.usages.causes.add(Causes::TOO_MANY);
+            return &mut self.usages.other;
+        };
+        let known = self.statements.entry(statement.id()).or_insert_with(|| {
+            self.text_bytes += statement.text.len();
+            statement.clone()
+        });
+        known.truncated |= statement.truncated;
+        self.usages.row(statement.id())
+    }
+
+    pub fn see(&mut self, first: u64, last: u64) {
+        (self.first, self.last) = (self.first.min(first), self.last.max(last));
+    }
+
+    /// Adds the rows of `other` that are `wanted`, and all that has no row there.
+    pub fn merge(&mut self, other: &Period, wanted: impl Fn(&Statement) -> bool) {
+        for (statement, usage) in other.rows().filter(|(statement, _)| wanted(statement)) {
+            self.row(Some(statement)).merge(usage);
+        }
+        self.usages.other.merge_totals(&other.usages.other);
+        self.usages.causes.add(other.usages.causes);
+        self.see(other.first, other.last);
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = (&Statement, &Usage)> {
+        self.usages.rows.iter().map(|(id, usage)| (&self.statements[id], &**usage))
+    }
+
+    pub fn keep_within(&mut self, bound: Bound) {
+        while self.usages.rows.len() > bound.rows || self.text_bytes > bound.text_bytes {
+            self.thin(self.usages.rows.len() * 3 / 4, Causes::TOO_MANY);
+        }
+    }
+
+    fn thin(&mut self, keep: usize, cause: Causes) {
+        self.usages.thin(keep, cause);
+        self.statements.retain(|id, _| self.usages.rows.contains_key(id));
+        self.statements.shrink_to(2 * keep);
+        self.text_bytes = self.statements.values().map(|statement| statement.text.len()).sum();
+    }
+}
+
+impl Periods {
+    pub fn count(&mut self, Delta { id, scope, text, truncated, pending, .. }: &Delta) {
+        let statement = text.clone().map(|text| Statement {
+            scope: Arc::clone(scope),
+            fingerprint: id.fingerprint,
+            text,
+            truncated: *truncated,
+        });
+        let key = Key { start: pending.period, reset: self.resets[1] };
+        let period = self.by_key.entry(key).or_default();
+        period.see(pending.sums.counters.first_seen, pending.sums.counters.last_seen);
+        let row = period.row(statement.as_ref());
+        match statement {
+            Some(_) => pending.add_to(&mut row.sums),
+            None => row.sums.merge_totals(&pending.sums),
+        }
+        period.keep_within(self.bound);
+
+        for call in &pending.carried {
+            let to = call.finished.min(key.start);
+            let period = self.by_key.entry(key).or_default();
+            period.see(key.start.max(key.reset.min(call.finished)), call.finished);
+            let earlier = to.saturating_sub(call.started).cast_signed();
+            period.row(statement.as_ref()).move_time(&call.label, earlier.saturating_neg());
+            self.spread(statement.as_ref(), &call.label, call.started, to);
+        }
+    }
+
+    /// Counts the time that a call has run so far.
+    pub fn add_running(&mut self, call: &Running) {
+        self.spread(Some(&call.statement), &call.label, call.started, call.seen);
+    }
+
+    /// Removes those that have ended by `time`.
+    pub fn take_until(&mut self, time: u64) -> BTreeMap<Key, Period> {
+        // One from the future is left by a clock that was set back.
+        let is_open = |key: &Key| key.start == floor(time, PERIOD);
+        let (open, ended) =
+            std::mem::take(&mut self.by_key).into_iter().partition(|(key, _)| is_open(key));
+        self.by_key = open;
+        ended
+    }
+
+    /// Takes back what could not be written.
+    pub fn put_back(&mut self, periods: BTreeMap<Key, Period>) {
+        for (key, mut period) in periods {
+            if let Some(newer) = self.by_key.get(&key) {
+                period.merge(newer, |_| true);
+            }
+            self.by_key.insert(key, period);
+        }
+    }
+
+    /// Keeps only the totals of the oldest periods, if too many wait.
+    pub fn bound_waiting(&mut self) {
+        while self.by_key.len() > MAX_WAITING_PERIODS {
+            self.by_key.pop_first();
+        }
+        let mut rows = 0;
+        for period in self.by_key.values_mut().rev() {
+            rows += period.usages.rows.len();
+            if rows > MAX_WAITING_ROWS * self.bound.rows && !period.usages.rows.is_empty() {
+                period.thin(0, Causes::UNWRITTEN);
+            }
+        }
+    }
+
+    /// Adds the time between `from` and `to` to the periods in which it passed.
+    fn spread(&mut self, statement: Option<&Statement>, caller: &Arc<Label>, from: u64, to: u64) {
+        let mut from = from.max(to.saturating_sub(LONGEST_SPREAD));
+        while from < to {
+            let start = floor(from, PERIOD);
+            let (reset, until) = match self.resets {
+                [earlier, last] if from < last => (earlier, to.min(last)),
+                [_, last] => (last, to),
+            };
+            let until = until.min(start + PERIOD);
+            let period = self.by_key.entry(Key { start, reset }).or_default();
+            period.see(from, until - 1);
+            period.row(statement).move_time(caller, (until - from).cast_signed());
+            from = until;
+        }
+    }
+}

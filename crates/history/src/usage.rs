@@ -1,0 +1,174 @@
+//! What statements did in a period, or in several together.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use pgtally_stats::internal::{Aggregate, EVICTED, Label};
+use pgtally_stats::units::MILLISECOND;
+
+/// The moved time of further callers counts for the statement only.
+const MAX_MOVED_CALLERS: usize = 32;
+
+/// One statement's part.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Usage {
+    /// The calls that finished here.
+    pub sums: Aggregate,
+    /// What to add to their time to get the time that passed here: less what they had run before,
+    /// plus what calls that finished later ran here.
+    pub moved: i64,
+    pub moved_by_caller: Vec<(Arc<Label>, i64)>,
+}
+
+/// The parts of all statements, by any key.
+#[derive(Clone, Debug)]
+pub(crate) struct Usages<K> {
+    pub rows: HashMap<K, Box<Usage>>,
+    /// The sum of those that have no row.
+    pub other: Usage,
+    pub causes: Causes,
+}
+
+/// Why some statements are in `other`. The bits are stored, so each keeps its meaning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Causes(pub u8);
+
+impl Causes {
+    pub const TOO_MANY: Causes = Causes(1);
+    pub const MEMORY: Causes = Causes(2);
+    pub const UNWRITTEN: Causes = Causes(4);
+    pub const UNREADABLE: Causes = Causes(8);
+
+    pub fn add(&mut self, more: Causes) {
+        self.0 |= more.0;
+    }
+
+    pub fn sentences(self) -> impl Iterator<Item = &'static str> {
+        let all = [
+            (Self::TOO_MANY, EVICTED),
+            (
+                Self::MEMORY,
+                "History did not fit its memory, so the lightest statements are counted as other. Set history.path to keep it in a file.",
+            ),
+            (
+                Self::UNWRITTEN,
+                "The history file could not be written for a while, so statements of that time are counted as other.",
+            ),
+            (
+                Self::UNREADABLE,
+                "The history file cannot be read, so only what is still in memory is counted.",
+            ),
+        ];
+        all.into_iter().filter(move |(cause, _)| self.0 & cause.0 != 0).map(|(_, text)| text)
+    }
+}
+
+impl Usage {
+    pub fn is_empty(&self) -> bool {
+        self.sums.is_empty() && self.moved == 0
+    }
+
+    /// Empties it and keeps its buffers.
+    pub fn clear(&mut self) {
+        let sums = &mut self.sums;
+        (sums.counters, self.moved) = Default::default();
+        (sums.callers.other_weight, sums.callers.other_nanos) = (0, 0);
+        sums.callers.clear();
+        sums.errors.clear();
+        sums.histogram.clear();
+        sums.samples.keep(0, 0);
+        self.moved_by_caller.clear();
+    }
+
+    /// The time that its calls ran here.
+    pub fn busy_nanos(&self) -> u64 {
+        self.sums.counters.nanos.saturating_add_signed(self.moved)
+    }
+
+    /// The same for each caller that is listed. Under sampling these are estimates.
+    pub fn busy_by_caller(&self) -> impl Iterator<Item = (&Label, i64)> {
+        let callers = &self.sums.callers;
+        let scale = self.sums.counters.nanos as f64 / callers.nanos().max(1) as f64;
+        let finished =
+            callers.listed.iter().map(move |c| (&*c.label, (c.nanos as f64 * scale) as i64));
+        finished.chain(self.moved_by_caller.iter().map(|(label, nanos)| (&**label, *nanos)))
+    }
+
+    pub fn move_time(&mut self, caller: &Arc<Label>, nanos: i64) {
+        self.moved = self.moved.saturating_add(nanos);
+        self.move_callers_time(caller, nanos);
+    }
+
+    pub fn merge(&mut self, other: &Usage) {
+        self.sums.merge(&other.sums);
+        self.moved = self.moved.saturating_add(other.moved);
+        other
+            .moved_by_caller
+            .iter()
+            .for_each(|(label, nanos)| self.move_callers_time(label, *nanos));
+    }
+
+    /// Adds only the exact sums, which is all that `other` and a period's totals keep.
+    pub fn merge_totals(&mut self, other: &Usage) {
+        self.sums.merge_totals(&other.sums);
+        self.moved = self.moved.saturating_add(other.moved);
+    }
+
+    /// How much it matters when some statements must go. Each call and error adds to its time.
+    pub fn rank(&self) -> u64 {
+        let errors = self.sums.errors.total().saturating_mul(100 * MILLISECOND);
+        let cost = self.sums.counters.cost(MILLISECOND) as u64;
+        cost.saturating_add(errors).saturating_add(self.moved.max(0).cast_unsigned())
+    }
+
+    fn move_callers_time(&mut self, caller: &Arc<Label>, nanos: i64) {
+        let callers = &mut self.moved_by_caller;
+        match callers.iter().position(|(known, _)| known.hash == caller.hash) {
+            Some(index) if callers[index].1 == nanos.saturating_neg() => {
+                drop(callers.swap_remove(index))
+            }
+            Some(index) => callers[index].1 = callers[index].1.saturating_add(nanos),
+            None if callers.len() < MAX_MOVED_CALLERS => callers.push((Arc::clone(caller), nanos)),
+            None => {}
+        }
+    }
+}
+
+impl<K: Copy + Hash + Ord> Usages<K> {
+    pub fn row(&mut self, key: K) -> &mut Usage {
+        self.rows.entry(key).or_default()
+    }
+
+    pub fn totals(&self) -> Usage {
+        let mut totals = self.other.clone();
+        self.rows.values().for_each(|usage| totals.merge_totals(usage));
+        totals
+    }
+
+    /// The keys, the one that matters most first.
+    pub fn ranked(&self) -> Vec<K> {
+        let mut keys: Vec<_> = self.rows.iter().map(|(&key, usage)| (usage.rank(), key)).collect();
+        keys.sort_unstable_by(|a, b| b.cmp(a));
+        keys.into_iter().map(|(_, key)| key).collect()
+    }
+
+    /// Adds all but the `keep` heaviest rows to `other`.
+    pub fn thin(&mut self, keep: usize, cause: Causes) {
+        self.ranked().into_iter().skip(keep).for_each(|key| self.give_up(key, cause));
+        self.rows.shrink_to(2 * keep);
+    }
+
+    pub fn give_up(&mut self, key: K, cause: Causes) {
+        if let Some(usage) = self.rows.remove(&key) {
+            self.other.merge_totals(&usage);
+            self.causes.add(cause);
+        }
+    }
+}
+
+impl<K> Default for Usages<K> {
+    fn default() -> Self {
+        Self { rows: HashMap::new(), other: Usage::default(), causes: Causes::default() }
+    }
+}
