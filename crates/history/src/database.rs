@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use tracing::{error, info};
 
 use crate::open::{Open, lock};
-use crate::period::Key;
+use crate::period::{Key, Running};
 use crate::settings::Settings;
 use crate::store::{self, Error, Reader, Store};
 
@@ -25,8 +25,26 @@ impl Database {
         Self { settings, store: None, open, problem, has_recovered: false }
     }
 
+    /// Closes a file. A store in memory stays.
     pub fn close(&mut self) {
-        self.store = None;
+        self.store.take_if(|store| store.path.is_some());
+    }
+
+    /// The bytes of a store in memory.
+    pub fn image(&mut self) -> Vec<u8> {
+        let in_memory = self.store.as_mut().filter(|store| store.path.is_none());
+        in_memory.and_then(|store| store.image().ok()).unwrap_or_default()
+    }
+
+    /// Goes on with another process's store in memory.
+    pub fn take_image(&mut self, image: &[u8]) -> Result<(), Error> {
+        if self.settings.path.is_none() && !image.is_empty() {
+            let store = Store::from_image(image)?;
+            let recovered = store.recover()?;
+            self.has_recovered = false;
+            self.begin(store, recovered);
+        }
+        Ok(())
     }
 
     /// Runs `write` on the store, which is opened if need be. False if either failed.
@@ -58,7 +76,7 @@ impl Database {
     }
 
     /// Opens the store unless it is open. A file that cannot be read is set aside for a new one.
-    pub fn open(&mut self) -> Result<(), Error> {
+    fn open(&mut self) -> Result<(), Error> {
         let path = self.settings.path.clone();
         // After the file has been deleted or moved, writing on would fill one that nobody finds.
         self.store
@@ -67,10 +85,15 @@ impl Database {
             return Ok(());
         }
         let open = || Store::open(path.as_deref()).and_then(|store| Ok((store.recover()?, store)));
-        let ((last_reset, running), store) = match open() {
+        let (recovered, store) = match open() {
             Err(error) if error.is_permanent() && self.set_aside(&error) => open()?,
             opened => opened?,
         };
+        self.begin(store, recovered);
+        Ok(())
+    }
+
+    fn begin(&mut self, store: Store, (last_reset, running): (u64, Vec<Running>)) {
         self.store = Some(store);
         if !std::mem::replace(&mut self.has_recovered, true) {
             let periods = &mut self.open.lock().periods;
@@ -83,7 +106,6 @@ impl Database {
             periods.by_key = early.map(|(key, period)| (rekey(key), period)).collect();
             running.iter().for_each(|call| periods.add_running(call));
         }
-        Ok(())
     }
 
     /// Also sets the file aside, if its content is at fault.

@@ -1,12 +1,13 @@
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use pgtally_observe::Work;
 use pgtally_stats::internal::{Filter, Finding, Listing, Order, PERIOD, merge_findings};
 use pgtally_stats::units::{MILLISECOND, rfc3339};
 use pgtally_stats::{Query, Registry, Snapshot, Totals};
+use tracing::warn;
 
 use crate::chart::{Chart, ChartBuilder, Split};
 use crate::database::Database;
@@ -29,6 +30,7 @@ pub struct History {
     writer: Mutex<Writer>,
     problem: Arc<Mutex<Option<String>>>,
     watch: Mutex<Watch>,
+    is_closed: AtomicBool,
 }
 
 struct Writer {
@@ -38,7 +40,6 @@ struct Writer {
     /// What the last write stored, which need not be stored again.
     events: Vec<Event>,
     findings: Vec<Event>,
-    is_closed: bool,
 }
 
 impl History {
@@ -48,16 +49,18 @@ impl History {
         open.lock().periods.bound = settings.period_bound();
         registry.subscribe(open.clone());
         let database = Database::new(settings, Arc::clone(&open), Arc::clone(&problem));
-        let writer = Writer {
-            database,
-            tried: None,
-            events: Vec::new(),
-            findings: Vec::new(),
-            is_closed: false,
-        };
+        let writer = Writer { database, tried: None, events: Vec::new(), findings: Vec::new() };
         let known_since = registry.wall_time(now).into();
         let (registry, writer) = (Arc::clone(registry), Mutex::new(writer));
-        History { registry, known_since, open, writer, problem, watch: Mutex::default() }
+        History {
+            registry,
+            known_since,
+            open,
+            writer,
+            problem,
+            watch: Mutex::default(),
+            is_closed: false.into(),
+        }
     }
 
     /// It waits for a write that is under way. Another path takes effect with the next.
@@ -72,7 +75,9 @@ impl History {
 
     /// Opens, updates and ends incidents. It touches no disk.
     pub fn watch(&self, work: &[Work], logins: &[Logins], now: u64) {
-        lock(&self.watch).update(&self.registry, work, logins, self.registry.wall_time(now));
+        if !self.is_closed.load(Relaxed) {
+            lock(&self.watch).update(&self.registry, work, logins, self.registry.wall_time(now));
+        }
     }
 
     /// Stores the periods that have ended, and incidents that have changed.
@@ -80,15 +85,46 @@ impl History {
         self.store(work, now, false);
     }
 
-    /// Stores everything, and closes the file for good or until [`Self::reopen`]. `work` is what no
-    /// later process will count.
-    pub fn close(&self, work: &[Work], now: u64) {
-        self.store(work, now, true);
+    /// Stores everything and closes the file. Later writes do nothing.
+    pub fn close(&self, now: u64) {
+        self.store(&[], now, true);
     }
 
-    pub fn reopen(&self) {
-        let writer = &mut *lock(&self.writer);
-        (writer.is_closed, writer.tried) = (false, None);
+    /// Closes, and returns what a successor cannot find in the file, for [`Self::take_over`].
+    pub fn hand_over(&self, now: u64) -> Vec<u8> {
+        self.close(now);
+        let busy_nanos = self.open.lock().busy_nanos.clone();
+        let state = (self.known_since.load(Relaxed), busy_nanos, &*lock(&self.watch));
+        // JSON on one line, and then the database if it is in memory.
+        let mut bytes = serde_json::to_vec(&state).expect("all keys are strings");
+        bytes.push(b'\n');
+        bytes.extend(lock(&self.writer).database.image());
+        bytes
+    }
+
+    /// Goes on from a predecessor's [`Self::hand_over`]. Call it before anything is counted.
+    /// What cannot be read costs open incidents or history in memory, and is logged.
+    pub fn take_over(&self, bytes: &[u8]) {
+        let mut parts = bytes.splitn(2, |&byte| byte == b'\n');
+        match serde_json::from_slice(parts.next().unwrap_or_default()) {
+            Ok((known_since, busy_nanos, watch)) => {
+                self.known_since.store(known_since, Relaxed);
+                self.open.lock().busy_nanos = busy_nanos;
+                *lock(&self.watch) = watch;
+            }
+            Err(error) => warn!(%error, "the open incidents of the old process cannot be read"),
+        }
+        if let Err(error) = lock(&self.writer).database.take_image(parts.next().unwrap_or_default())
+        {
+            warn!(%error, "the history of the old process cannot be read");
+        }
+    }
+
+    /// Undoes [`Self::hand_over`], after an upgrade that failed.
+    pub fn resume(&self, now: u64) {
+        lock(&self.writer).tried = None;
+        self.is_closed.store(false, Relaxed);
+        self.write(&[], now);
     }
 
     /// Why the last write failed, if it did.
@@ -253,7 +289,7 @@ impl History {
         let is_due = is_last || writer.tried != Some(key(&self.open));
         let has_news =
             events.iter().any(|event| !writer.events.contains(event)) && self.problem().is_none();
-        if writer.is_closed || !is_due && !has_news {
+        if self.is_closed.load(Relaxed) || !is_due && !has_news {
             return;
         }
         if is_due {
@@ -270,7 +306,7 @@ impl History {
             let mut counts = self.open.lock();
             let periods = counts.periods.take_until(if is_last { u64::MAX } else { now });
             let mut running = counts.running(work);
-            running.retain(|call| is_last || call.started < floor(now, PERIOD));
+            running.retain(|call| call.started < floor(now, PERIOD));
             let last_reset = counts.periods.resets[1];
             drop(counts);
             let batch = Batch {
@@ -290,8 +326,9 @@ impl History {
             self.known_since.fetch_max(store.trim(settings, now)?, Relaxed);
             Ok(())
         });
-        (writer.tried, writer.is_closed) = (Some(key(&self.open)), is_last);
-        if is_last && writer.database.settings.path.is_some() {
+        writer.tried = Some(key(&self.open));
+        if is_last {
+            self.is_closed.store(true, Relaxed);
             writer.database.close();
         }
     }

@@ -17,7 +17,7 @@ pub(crate) struct Counts {
     /// When each connection's latest long call finished, by its scope and process.
     finished: HashMap<(u64, Option<i32>), u64>,
     /// For each upstream the time of its finished calls, and the last total that was given out.
-    busy_nanos: BTreeMap<Box<str>, [u64; 2]>,
+    pub busy_nanos: BTreeMap<Box<str>, [u64; 2]>,
 }
 
 impl Open {

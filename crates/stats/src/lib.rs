@@ -79,8 +79,8 @@ pub mod internal {
     pub use crate::delta::{Carried, Delta, PERIOD, Pending, Subscriber};
     pub use crate::filter::Filter;
     pub use crate::findings::{Finding, merge as merge_findings, with_open_pauses};
-    pub use crate::series::HandedSeries;
     pub use crate::scope::{Id, Scope, shortened};
+    pub use crate::series::HandedSeries;
     pub use crate::settings::Settings;
     pub use crate::snapshot::{EVICTED, Listing, Order};
 }

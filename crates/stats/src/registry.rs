@@ -273,7 +273,7 @@ impl Registry {
         now: u64,
     ) -> (Snapshot, HandedSeries, Vec<Arc<dyn Subscriber>>) {
         let mut state = self.gather(now);
-        let mut snapshot = Snapshot::new(state.started, now, state.other.clone());
+        let mut snapshot = Snapshot::new(state.started, self.wall_time(now), state.other.clone());
         self.shared.table.for_each(|id, entry| {
             snapshot.add_entry(&entry.scope, entry.query(id), entry.total.clone())
         });

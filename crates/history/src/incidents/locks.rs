@@ -241,7 +241,7 @@ fn name(word: &str) -> Option<&str> {
 }
 
 /// Words in lower case, and signs. A quoted name keeps its case and its opening quote. Normalised
-/// text has no strings or comments to get wrong.
+/// text has no strings, and its comments hold no names.
 fn words(mut text: &str) -> Vec<String> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$' || !c.is_ascii();
     let mut words = Vec::new();

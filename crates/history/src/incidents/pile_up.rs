@@ -9,6 +9,7 @@ use pgtally_sql::Fingerprint;
 use pgtally_stats::Registry;
 use pgtally_stats::internal::{Id, shortened};
 use pgtally_stats::units::{counted, millis, spoken};
+use serde::{Deserialize, Serialize};
 
 use super::chain::Chain;
 use super::{Blocker, Incident, Victim};
@@ -17,16 +18,18 @@ const MAX_BLOCKERS: usize = 8;
 const MAX_VICTIMS: usize = 20;
 const MAX_QUOTE_BYTES: usize = 120;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct PileUp {
     /// The most connections that were stuck at one time, and the longest that one was.
     waiting: usize,
     longest: u64,
     /// In the order in which they were found, so that the one that began it stays first.
     blockers: Vec<Transaction>,
-    victims: HashMap<Id, (Text, Arc<str>, usize)>,
+    /// Each with its database, and the most connections that were stuck in it.
+    victims: Vec<(Text, Arc<str>, usize)>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Transaction {
     /// Its client and its start.
     key: (String, Option<i32>, Option<u64>),
@@ -35,6 +38,7 @@ struct Transaction {
 }
 
 /// A statement as it may be shown. One that waits is cut until the server has parsed it.
+#[derive(Serialize, Deserialize)]
 struct Text {
     fingerprint: Fingerprint,
     shown: Arc<str>,
@@ -56,22 +60,20 @@ impl PileUp {
             else {
                 continue;
             };
-            let count = counts.entry(text.whole).and_modify(|count| *count += 1).or_insert(1);
-            let (.., peak) =
-                self.victims.entry(text.whole).or_insert((text, (*work.scope.database).into(), 0));
-            *peak = (*count).max(*peak);
+            let count = *counts.entry(text.whole).and_modify(|count| *count += 1).or_insert(1);
+            match self.victims.iter_mut().find(|(known, ..)| known.whole == text.whole) {
+                Some((.., peak)) => *peak = count.max(*peak),
+                None => self.victims.push((text, (*work.scope.database).into(), count)),
+            }
         }
-        if self.victims.len() > MAX_VICTIMS {
-            let mut all: Vec<_> = self.victims.drain().collect();
-            all.sort_by_key(|(id, (.., peak))| (Reverse(*peak), *id));
-            self.victims.extend(all.into_iter().take(MAX_VICTIMS));
-        }
+        self.victims.sort_by_key(|(.., peak)| Reverse(*peak));
+        self.victims.truncate(MAX_VICTIMS);
     }
 
     /// Replaces cut texts by those of their entries, which exist once the parse is proven.
     pub fn complete_texts(&mut self, registry: &Registry) {
         let statements = self.blockers.iter_mut().flat_map(|blocker| &mut blocker.statements);
-        let texts = statements.chain(self.victims.values_mut().map(|(text, ..)| text));
+        let texts = statements.chain(self.victims.iter_mut().map(|(text, ..)| text));
         for text in texts.filter(|text| text.fingerprint != text.whole.fingerprint) {
             if let Some((whole, _)) = registry.usual(text.whole) {
                 (text.fingerprint, text.shown) = (text.whole.fingerprint, whole);
@@ -85,14 +87,13 @@ impl PileUp {
                 statements: statements.iter().map(|text| text.shown.to_string()).collect(),
                 ..blocker.clone()
             });
-        let victims = self.victims.values().map(|(text, database, peak)| Victim {
+        let victims = self.victims.iter().map(|(text, database, peak)| Victim {
             database: database.to_string(),
             fingerprint: text.fingerprint,
             query: text.shown.to_string(),
             connections: *peak as u64,
         });
         (incident.blockers, incident.victims) = (blockers.collect(), victims.collect());
-        incident.victims.sort_by_key(|victim| (Reverse(victim.connections), victim.fingerprint));
         incident.waiting = Some(self.waiting as u64);
         incident.summary = format!(
             "{} waited far past their usual time, up to {}. {}",

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use pgtally_observe::Work;
 use pgtally_stats::Registry;
 use pgtally_stats::units::{MINUTE, SECOND, counted, rfc3339};
+use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
 use super::chain::{self, Chain, MIN_WAITING};
@@ -20,7 +21,7 @@ const SAME_OUTAGE: u64 = 2 * MINUTE;
 const MAX_RECENT: usize = 32;
 
 /// An upstream's logins since the start.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Logins {
     pub upstream: String,
@@ -29,13 +30,14 @@ pub struct Logins {
     pub reached: u64,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Watch {
     /// Oldest first.
     recent: Vec<Tracked>,
     logins: HashMap<String, Logins>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Tracked {
     upstream: String,
     started: u64,
@@ -44,6 +46,7 @@ struct Tracked {
     facts: Facts,
 }
 
+#[derive(Serialize, Deserialize)]
 enum Facts {
     PileUp(PileUp),
     Unreachable { failed: u64, has_recovered: bool },

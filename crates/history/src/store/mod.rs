@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use pgtally_stats::internal::PERIOD;
 use pgtally_stats::units::{HOUR, MINUTE};
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags};
 
 pub(crate) use events::{Event, EventType};
 pub(crate) use read::Reader;
@@ -87,6 +87,10 @@ impl Store {
                 Connection::open_with_flags(std::path::absolute(path)?, flags)?
             }
         };
+        Store::prepare(db, path)
+    }
+
+    fn prepare(db: Connection, path: Option<&Path>) -> Result<Store, Error> {
         db.busy_timeout(Duration::from_secs(1))?;
         db.set_prepared_statement_cache_capacity(64);
         let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
@@ -105,6 +109,17 @@ impl Store {
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY",
         )?;
         Ok(Store { db, path: path.map(Path::to_owned) })
+    }
+
+    /// The bytes of the whole database.
+    pub fn image(&mut self) -> Result<Vec<u8>, Error> {
+        Ok(self.db.serialize(MAIN_DB)?.to_vec())
+    }
+
+    pub fn from_image(image: &[u8]) -> Result<Store, Error> {
+        let mut db = Connection::open_in_memory()?;
+        db.deserialize_read_exact(MAIN_DB, image, image.len(), false)?;
+        Store::prepare(db, None)
     }
 }
 

@@ -16,7 +16,7 @@ fn scratch() -> (TempDir, PathBuf) {
 }
 
 fn restart(world: World, path: &std::path::Path) -> World {
-    world.history.close(&[], world.now);
+    world.history.close(world.now);
     World::with(in_file(path), world.now + SECOND)
 }
 
@@ -151,5 +151,29 @@ fn the_oldest_periods_go_by_age_and_by_size() {
             .query_row("SELECT count(*) FROM statements", [], |row| row.get(0))
             .unwrap();
         assert_eq!(texts.cast_unsigned(), 50 * hours);
+    }
+}
+
+#[test]
+fn an_upgrade_keeps_history_and_open_incidents_and_a_failed_one_changes_nothing() {
+    let (_folder, path) = scratch();
+    for settings in [in_file(&path), Default::default()] {
+        let mut old = World::with(settings.clone(), START);
+        let (mut observer, mut connections) = crate::load::blocked(&old);
+        old.wait(3 * SECOND);
+        old.call(1, MS);
+        old.history.watch(&observer.work(&mut connections, old.now), &[], old.now);
+        old.history.hand_over(old.now);
+        old.history.resume(old.now);
+        old.call(1, MS);
+
+        let mut new = World::after(Some(&old.history.hand_over(old.now)), settings, old.now);
+        (0..500).for_each(|number| new.call_with(number, &"x".repeat(500), |_| {}));
+        new.wait(MINUTE);
+        let recent = new.snapshot(new.last(HOUR));
+        assert_eq!((recent.totals().calls, recent.started()), (502, START));
+        assert_eq!(new.history.busy_nanos(&[])["main"], 2 * MS);
+        let [incident] = &new.history.incidents(new.last(HOUR), new.now)[..] else { panic!() };
+        assert_eq!((incident.waiting, &incident.ended), (Some(8), &None));
     }
 }

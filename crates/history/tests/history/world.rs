@@ -39,8 +39,14 @@ impl World {
     }
 
     pub fn with(settings: Settings, now: u64) -> World {
+        World::after(None, settings, now)
+    }
+
+    /// With what an old process has handed over.
+    pub fn after(handed: Option<&[u8]>, settings: Settings, now: u64) -> World {
         let registry = Registry::new(Default::default(), now);
         let history = History::new(&registry, settings, now);
+        handed.inspect(|bytes| history.take_over(bytes));
         history.write(&[], now);
         let (recorder, client) = (registry.recorder(1), registry.client("main", "shop", "app"));
         World { registry, history, recorder, client, tags: Tags::default(), now }
