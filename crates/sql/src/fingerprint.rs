@@ -3,8 +3,54 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// The version of the algorithm. Within a version, a statement's fingerprint never changes.
-pub const FINGERPRINT_VERSION: u32 = 1;
+/// The newest version of the algorithm, which is the default.
+pub const FINGERPRINT_VERSION: u32 = 2;
+
+/// A version of the algorithm. Within a version, a statement's fingerprint never changes.
+///
+/// [`Folding::with_version`](crate::Folding::with_version) selects one. Serde reads and writes
+/// it as its number.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(try_from = "u32", into = "u32")]
+#[non_exhaustive]
+pub enum FingerprintVersion {
+    /// Chains, written arrays and hexadecimal names make an entry for each variation.
+    V1 = 1,
+    /// Those are grouped too. Every other statement has its fingerprint of version 1.
+    #[default]
+    V2 = 2,
+}
+
+/// There is no such version of fingerprints.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no fingerprint version {0}; the versions are 1 and {FINGERPRINT_VERSION}")]
+pub struct UnknownVersion(u32);
+
+impl TryFrom<u32> for FingerprintVersion {
+    type Error = UnknownVersion;
+
+    fn try_from(number: u32) -> Result<Self, Self::Error> {
+        match number {
+            1 => Ok(Self::V1),
+            2 => Ok(Self::V2),
+            _ => Err(UnknownVersion(number)),
+        }
+    }
+}
+
+impl From<FingerprintVersion> for u32 {
+    fn from(version: FingerprintVersion) -> Self {
+        version as Self
+    }
+}
+
+impl fmt::Display for FingerprintVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        u32::from(*self).fmt(f)
+    }
+}
 
 /// What statements of one shape have in common, written as 16 lowercase hex digits.
 ///

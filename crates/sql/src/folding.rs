@@ -1,9 +1,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use crate::FingerprintVersion;
 use crate::name::MAX_NAME_BYTES;
+use crate::number::{has_number, without_numbers};
 
-/// Which names count as one: those of partitions, generated tables and tenants.
+/// Which names count as one: those of partitions, generated tables and tenants. It also carries
+/// the version of the fingerprints, which is the newest unless another is asked for.
 ///
 /// ```
 /// let folding = pgtally_sql::Folding::new(true, &["tenant_*".to_owned()]).unwrap();
@@ -15,6 +18,7 @@ use crate::name::MAX_NAME_BYTES;
 pub struct Folding {
     numbered_names: bool,
     patterns: Arc<[String]>,
+    version: FingerprintVersion,
 }
 
 /// A pattern for names that cannot be used.
@@ -41,7 +45,34 @@ impl Folding {
             };
             return Err(PatternError { pattern: pattern.clone(), fault });
         }
-        Ok(Self { numbered_names, patterns: patterns.into() })
+        Ok(Self {
+            numbered_names,
+            patterns: patterns.into(),
+            version: FingerprintVersion::default(),
+        })
+    }
+
+    /// The same folding, for fingerprints of `version`.
+    ///
+    /// ```
+    /// use pgtally_sql::{FingerprintVersion, Folding, Normalizer};
+    ///
+    /// let sql = b"SELECT * FROM t WHERE a = 1 OR a = 2 OR a = 3";
+    /// let text = |folding| Normalizer::new(folding).text(sql, Default::default());
+    /// assert_eq!(text(Folding::default()), "SELECT * FROM t WHERE a = $1 OR a = $2 /* OR ... */");
+    /// assert_eq!(
+    ///     text(Folding::default().with_version(FingerprintVersion::V1)),
+    ///     "SELECT * FROM t WHERE a = $1 OR a = $2 OR a = $3",
+    /// );
+    /// ```
+    #[must_use]
+    pub fn with_version(self, version: FingerprintVersion) -> Self {
+        Self { version, ..self }
+    }
+
+    /// The version of the fingerprints.
+    pub fn version(&self) -> FingerprintVersion {
+        self.version
     }
 
     /// What the name of a database or a user counts as.
@@ -64,27 +95,13 @@ impl Folding {
             self.patterns.iter().find(|pattern| matches(pattern.as_bytes(), name))
         {
             pattern.bytes().for_each(push);
-        } else if self.numbered_names && name.iter().any(u8::is_ascii_digit) {
-            without_numbers(name).for_each(push);
+        } else if self.numbered_names && has_number(name, self.version) {
+            without_numbers(name, self.version).for_each(push);
         } else {
             return false;
         }
         true
     }
-}
-
-/// `name` with `*` for each number, or for each run of numbers joined by `_` or `-`.
-fn without_numbers(mut name: &[u8]) -> impl Iterator<Item = u8> {
-    std::iter::from_fn(move || {
-        let &byte = name.split_off_first()?;
-        if !byte.is_ascii_digit() {
-            return Some(byte);
-        }
-        while let [b'0'..=b'9', rest @ ..] | [b'_' | b'-', b'0'..=b'9', rest @ ..] = name {
-            name = rest;
-        }
-        Some(b'*')
-    })
 }
 
 fn matches<'a>(pattern: &'a [u8], name: &'a [u8]) -> bool {

@@ -14,11 +14,13 @@ pub(crate) const SYMBOL: u64 = 0x4528_21e6_38d0_1377;
 pub(crate) const NUMBER: u64 = 0xbe54_66cf_34e9_0c6c;
 /// Where the hash of a collapsed list starts.
 pub(crate) const LIST: u64 = 0xc0ac_29b7_c97c_50dd;
+/// 2⁶⁴ divided by the golden ratio.
+pub(crate) const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Adds `value` to `state` with one wide multiplication, whose halves are folded together.
 #[inline(always)]
 pub(crate) const fn mix(state: u64, value: u64) -> u64 {
-    let product = (state.rotate_left(23) ^ value) as u128 * 0x9e37_79b9_7f4a_7c15;
+    let product = (state.rotate_left(23) ^ value) as u128 * MULTIPLIER as u128;
     product as u64 ^ (product >> 64) as u64
 }
 
@@ -26,6 +28,16 @@ pub(crate) const fn mix(state: u64, value: u64) -> u64 {
 #[inline(always)]
 pub(crate) const fn symbol(byte: u8) -> u64 {
     SYMBOL ^ byte as u64
+}
+
+/// The hash of a name in lower case.
+pub(crate) const fn name(mut bytes: &[u8]) -> u64 {
+    let mut hasher = NameHasher::new();
+    while let [byte, rest @ ..] = bytes {
+        hasher.push(*byte);
+        bytes = rest;
+    }
+    hasher.finish()
 }
 
 /// Hashes a name byte by byte, to the value that the lexer reaches eight bytes at a time.

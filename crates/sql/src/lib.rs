@@ -29,9 +29,12 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod aliases;
+mod chain;
 mod constant;
 mod dialect;
 mod fingerprint;
+mod flood;
 mod folding;
 mod hash;
 mod keyword;
@@ -39,22 +42,28 @@ mod lexer;
 mod list;
 mod name;
 mod normalizer;
+mod number;
 mod quoting;
 mod reader;
 mod statement;
 mod tags;
 mod text;
 mod types;
+mod upgrade;
 mod walk;
 
 pub use dialect::{Dialect, Encoding};
-pub use fingerprint::{FINGERPRINT_VERSION, Fingerprint, ParseFingerprintError};
+pub use fingerprint::{
+    FINGERPRINT_VERSION, Fingerprint, FingerprintVersion, ParseFingerprintError, UnknownVersion,
+};
+pub use flood::{Flood, FloodEntry};
 pub use folding::{Folding, PatternError};
 pub use name::identifier;
 pub use normalizer::Normalizer;
 pub use quoting::{Reading, first_bare_backslash, first_string, has_stray_quote};
 pub use statement::{Kind, Statement};
 pub use tags::{TagKeys, Tags};
+pub use upgrade::Upgrader;
 
 /// The longest normalised text, in bytes. A longer one loses its middle.
 pub const MAX_TEXT_BYTES: usize = 4096;

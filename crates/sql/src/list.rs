@@ -3,7 +3,7 @@
 //! A list is first read ahead. If it turns out to hold anything else, it is read again as an
 //! ordinary expression; the limits on nesting here keep that linear.
 
-use crate::constant::constant;
+use crate::constant::{Constants, constant};
 use crate::hash;
 use crate::keyword::Keyword;
 use crate::lexer::{Class, Lexer};
@@ -13,7 +13,7 @@ use crate::text::MORE;
 /// The most columns that a row can have (`MaxTupleAttributeNumber`).
 pub(crate) const MAX_COLUMNS: usize = 1664;
 /// The most dimensions that an array can have (`MAXDIM`).
-const MAX_DIMENSIONS: usize = 6;
+pub(crate) const MAX_DIMENSIONS: usize = 6;
 
 /// What encloses a list's elements.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,15 +48,15 @@ impl Lists {
         Self { columns: Vec::with_capacity(MAX_COLUMNS), element: Sample { shape: None, start: 0 } }
     }
 
-    /// Adds the list that starts here, if it is one of constants. `written` ones lose their casts.
+    /// Adds the list that starts here, if it is one of constants.
     pub(crate) fn collapse(
         &mut self,
         reader: &mut Reader<'_, '_>,
         enclosure: Enclosure,
-        written: bool,
+        constants: Constants,
     ) -> bool {
         let mut probe = reader.probe();
-        let Some(depth) = self.read(&mut probe, enclosure, written) else { return false };
+        let Some(depth) = self.read(&mut probe, enclosure, constants) else { return false };
         let frame = hash::mix(hash::LIST ^ depth as u64, self.element.shape.unwrap_or(PLAIN));
         let list = self
             .columns
@@ -64,7 +64,7 @@ impl Lists {
             .fold(frame, |list, column| hash::mix(list, column.shape.unwrap_or(PLAIN)));
         let hash = hash::mix(reader.hash, list);
         if reader.text.is_some() {
-            self.spell(reader, enclosure, depth, written);
+            self.spell(reader, enclosure, depth, constants);
         }
         (reader.lexer, reader.hash) = (probe.lexer, hash);
         true
@@ -75,7 +75,7 @@ impl Lists {
         &mut self,
         probe: &mut Reader<'_, '_>,
         enclosure: Enclosure,
-        written: bool,
+        constants: Constants,
     ) -> Option<usize> {
         self.columns.clear();
         self.element = Sample { shape: None, start: 0 };
@@ -91,7 +91,7 @@ impl Lists {
             if *element_depth.get_or_insert(depth) != depth {
                 return None;
             }
-            self.read_element(probe, written)?;
+            self.read_element(probe, constants)?;
             let close = if enclosure == Enclosure::In { Class::Close } else { Class::CloseSquare };
             while depth > 0 && probe.keep_if(close) {
                 depth -= 1;
@@ -102,17 +102,17 @@ impl Lists {
         }
     }
 
-    fn read_element(&mut self, probe: &mut Reader<'_, '_>, written: bool) -> Option<()> {
+    fn read_element(&mut self, probe: &mut Reader<'_, '_>, constants: Constants) -> Option<()> {
         let start = probe.lexer.token.start;
         if !starts_tuple(probe) {
-            return self.element.merge(Sample::read(probe, written)?);
+            return self.element.merge(Sample::read(probe, constants)?);
         }
         let is_first = self.element.shape.is_none();
         let is_row = probe.keep_word(Keyword::Row);
         probe.keep_if(Class::Open).then_some(())?;
         let mut width = 0;
         while width == 0 || probe.keep_if(Class::Comma) {
-            let sample = Sample::read(probe, written)?;
+            let sample = Sample::read(probe, constants)?;
             if is_first && width < MAX_COLUMNS {
                 self.columns.push(sample);
             } else {
@@ -132,7 +132,7 @@ impl Lists {
         reader: &mut Reader<'_, '_>,
         enclosure: Enclosure,
         depth: usize,
-        written: bool,
+        constants: Constants,
     ) {
         let spaced = enclosure == Enclosure::Values && reader.lexer.token.spaced;
         match enclosure {
@@ -142,15 +142,15 @@ impl Lists {
         }
         go_to(reader, self.element, spaced);
         if self.columns.is_empty() {
-            constant(reader, written);
+            constant(reader, constants);
         } else {
             reader.keep_word(Keyword::Row);
             for &column in &self.columns {
                 reader.keep();
                 let mut past_own = reader.probe();
-                constant(&mut past_own, written);
+                constant(&mut past_own, constants);
                 go_to(reader, column, reader.lexer.token.spaced);
-                constant(reader, written);
+                constant(reader, constants);
                 reader.lexer = past_own.lexer;
             }
             reader.keep();
@@ -169,10 +169,10 @@ const PLAIN: u64 = hash::mix(hash::START, hash::CONSTANT);
 
 impl Sample {
     #[inline]
-    fn read(probe: &mut Reader<'_, '_>, written: bool) -> Option<Self> {
+    fn read(probe: &mut Reader<'_, '_>, constants: Constants) -> Option<Self> {
         let (start, keyword) = (probe.lexer.token.start, probe.keyword());
         probe.hash = hash::START;
-        constant(probe, written).then_some(())?;
+        constant(probe, constants).then_some(())?;
         let is_bare_null = keyword == Keyword::Null && probe.hash == PLAIN;
         Some(Self { shape: (!is_bare_null).then_some(probe.hash), start })
     }

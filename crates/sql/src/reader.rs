@@ -122,8 +122,12 @@ impl<'a> Reader<'a, '_> {
     }
 
     /// Adds the name of a table, schema, database or role, as it counts after folding.
-    pub(crate) fn add_object(&mut self, token: Token) {
-        let Some(folding) = self.folding else { return self.add(token, token.hash) };
+    /// Says whether it folded.
+    pub(crate) fn add_object(&mut self, token: Token) -> bool {
+        let Some(folding) = self.folding else {
+            self.add(token, token.hash);
+            return false;
+        };
         let spelling = &self.lexer.sql[token.range()];
         let (mut name, mut length) = ([0; MAX_NAME_BYTES], 0);
         name::in_utf8(spelling, self.lexer.dialect.encoding, |byte| {
@@ -134,7 +138,8 @@ impl<'a> Reader<'a, '_> {
         });
         let mut hasher = NameHasher::new();
         if !folding.fold(&name[..length], |byte| hasher.push(byte)) {
-            return self.add(token, token.hash);
+            self.add(token, token.hash);
+            return false;
         }
         self.hash = hash::mix(self.hash, hasher.finish());
         self.write(|text| {
@@ -146,6 +151,7 @@ impl<'a> Reader<'a, '_> {
                 text.token(&folded, token.spaced);
             }
         });
+        true
     }
 
     /// Changes the text, if there is one.

@@ -130,25 +130,39 @@ enum Value<'a> {
 
 /// Takes a pair from the start of `comment`. Prose and commented-out SQL end the search.
 fn next_pair<'a>(comment: &mut &'a [u8]) -> Option<(&'a [u8], Value<'a>)> {
-    let text = comment.trim_ascii_start();
-    let is_key = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.%".contains(byte);
-    let (key, rest) = text.split_at(text.iter().position(|byte| !is_key(byte))?);
-    let (value, rest) = match rest {
-        [b'=' | b':', b'\'', rest @ ..] => {
-            let mut end = 0;
-            while *rest.get(end)? != b'\'' {
-                end += if rest[end] == b'\\' { 2 } else { 1 };
-            }
-            (Value::Quoted(&rest[..end]), rest[end + 1..].trim_ascii_start())
+    let (key, rest) = split_key(comment)?;
+    let value = if let [b'\'', rest @ ..] = rest {
+        let mut end = 0;
+        while *rest.get(end)? != b'\'' {
+            end += if rest[end] == b'\\' { 2 } else { 1 };
         }
-        [b'=' | b':', rest @ ..] => {
-            let (field, rest) = rest.split_at(memchr::memchr(b',', rest).unwrap_or(rest.len()));
-            (Value::Bare(field.split(u8::is_ascii_whitespace).next()?), rest)
-        }
-        _ => return None,
+        let after = &rest[end + 1..];
+        let is_spaced = after.first().is_some_and(u8::is_ascii_whitespace);
+        let after_comma = after.trim_ascii_start().strip_prefix(b",");
+        *comment = after_comma.unwrap_or(if is_spaced { after } else { b"" });
+        Value::Quoted(&rest[..end])
+    } else {
+        let end = rest.iter().position(|byte| *byte == b',' || byte.is_ascii_whitespace());
+        let (value, after) = rest.split_at(end.unwrap_or(rest.len()));
+        // Other words may follow a value up to the next comma, as in `job:Daily digest,action:run`.
+        *comment = if !value.is_empty() && split_key(after).is_some() {
+            after
+        } else {
+            memchr::memchr(b',', after).map_or(b"", |comma| &after[comma + 1..])
+        };
+        Value::Bare(value)
     };
-    *comment = rest.strip_prefix(b",").unwrap_or_default();
     Some((key, value))
+}
+
+/// The key that `text` starts with, and what follows its `=` or `:`.
+fn split_key(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let text = text.trim_ascii_start();
+    let is_key = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.%".contains(byte);
+    match text.split_at(text.iter().position(|byte| !is_key(byte))?) {
+        (key, [b'=' | b':', rest @ ..]) => Some((key, rest)),
+        _ => None,
+    }
 }
 
 /// Undoes sqlcommenter's `\'` and percent-encoding.

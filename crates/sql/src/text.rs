@@ -57,6 +57,10 @@ impl Text {
         self.compact_if_long();
     }
 
+    pub(crate) fn ends_with_opening_bracket(&self) -> bool {
+        self.text.ends_with('(')
+    }
+
     pub(crate) fn space_next(&mut self, spaced: bool) {
         self.next_spaced = Some(spaced);
     }
@@ -117,7 +121,7 @@ impl Text {
     }
 }
 
-fn is_name_character(character: char) -> bool {
+pub(crate) fn is_name_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '$' | '\u{80}'..)
 }
 

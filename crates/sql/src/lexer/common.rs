@@ -2,6 +2,7 @@
 
 use super::chunk::{Repeat, hash_until, quoted_bytes, short_string_end, word_bytes};
 use super::{Class, Token, is_operator};
+use crate::chain::TermEnd;
 use crate::hash;
 use crate::keyword::{Keyword, SIZED_TYPE};
 
@@ -45,6 +46,8 @@ pub(crate) struct Run {
     pub(crate) hash: u64,
     pub(crate) last: Class,
     pub(crate) has_comma: bool,
+    /// The last name that is not a qualifier.
+    pub(crate) name: TermEnd,
 }
 
 /// Gives `visit` the next token from `start` on, if it has a simple form and no comment comes first.
@@ -160,7 +163,13 @@ pub(crate) fn hash_names(sql: &[u8], run: &mut Run) {
             (run.end, run.hash, run.last) = (end + 1, state, Class::Dot);
         } else if next & COMMA != 0 {
             (state, starts_item) = (hash::mix(state, hash::symbol(b',')), true);
-            *run = Run { end: end + 1, hash: state, last: Class::Comma, has_comma: true };
+            *run = Run {
+                end: end + 1,
+                hash: state,
+                last: Class::Comma,
+                has_comma: true,
+                name: TermEnd::name(name),
+            };
             // Most items start as the one before did, with its table's name.
             if qualifier.is_at(sql, end + 1) {
                 state = hash::mix(hash::mix(state, qualifier.hash), hash::symbol(b'.'));
@@ -169,7 +178,8 @@ pub(crate) fn hash_names(sql: &[u8], run: &mut Run) {
             }
         } else {
             if next & (SPACE | BRACKET) != 0 && !Keyword::of(name).is(SIZED_TYPE) {
-                (run.end, run.hash, run.last) = (end, state, Class::Word);
+                (run.end, run.hash, run.last, run.name) =
+                    (end, state, Class::Word, TermEnd::name(name));
             }
             return;
         }

@@ -4,12 +4,13 @@
 //! If it repeats the bracket just before it, both the hash and the text go back to that one's end.
 
 use super::{Place, Walk, ends_item, ends_term};
-use crate::constant::{constant, unwrap_constant};
-use crate::hash;
+use crate::chain::TermFilter;
+use crate::constant::{Constants, constant, unwrap_constant};
 use crate::keyword::Keyword;
 use crate::lexer::Class;
 use crate::list::Enclosure;
 use crate::text::MORE;
+use crate::{FingerprintVersion, hash};
 
 /// Deeper brackets are only counted: no neighbours collapse there, and no number is an ordinal.
 pub(crate) const MAX_DEPTH: usize = 256;
@@ -28,10 +29,14 @@ pub(crate) struct Frame {
     pub(super) is_written: bool,
     /// It belongs to a function or a window, whose `ORDER BY` has no ordinals.
     pub(super) is_call: bool,
+    /// The next `AND` belongs to a `BETWEEN`.
+    pub(super) in_between: bool,
+    /// The terms of its current clause.
+    pub(super) terms: TermFilter,
     /// The hash of the frame around it, up to the opening bracket.
-    outer_hash: u64,
+    pub(super) outer_hash: u64,
     /// The hash of the last inner bracket that may be repeated, and this frame's just after it.
-    last: Option<(u64, u64)>,
+    pub(super) last: Option<(u64, u64)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +100,8 @@ impl Frame {
             is_query: false,
             is_written: false,
             is_call: false,
+            in_between: false,
+            terms: TermFilter::EMPTY,
             outer_hash: 0,
             last: None,
         }
@@ -112,8 +119,9 @@ impl Walk<'_, '_> {
         }
         let stands_alone = place != Place::AfterValue
             && matches!(after, Keyword::Other | Keyword::Then | Keyword::Else);
+        let constants = self.constants();
         if self.frame.bracket == Bracket::Columns && self.column_array()
-            || is_written && stands_alone && unwrap_constant(&mut self.reader)
+            || is_written && stands_alone && unwrap_constant(&mut self.reader, constants)
         {
             return self.moved(Place::AfterValue);
         }
@@ -164,7 +172,7 @@ impl Walk<'_, '_> {
             self.outer.push(std::mem::replace(&mut self.frame, inner));
             self.reader.hash = hash::START;
         } else if !matches!(bracket, Bracket::Case | Bracket::Arm) {
-            self.excess_depth += 1;
+            (self.excess_depth, self.may_repeat) = (self.excess_depth + 1, true);
             self.frame.clause = Clause::Other;
         }
         self.keep(Place::Item);
@@ -196,7 +204,8 @@ impl Walk<'_, '_> {
     /// Ends the innermost frame, and drops it if it repeats its neighbour.
     pub(super) fn leave(&mut self) {
         let Some(outer) = self.outer.pop() else { return };
-        let Frame { bracket, outer_hash, .. } = std::mem::replace(&mut self.frame, outer);
+        let Frame { bracket, outer_hash, terms, .. } = std::mem::replace(&mut self.frame, outer);
+        self.frame.terms.merge(terms);
         let (own, depth) = (self.reader.hash, self.outer.len());
         self.reader.hash = hash::mix(outer_hash, own);
         let separator = match bracket {
@@ -212,6 +221,7 @@ impl Walk<'_, '_> {
             self.reader.hash = after_it;
             return self.reader.write(|text| text.rewind(depth));
         }
+        self.may_repeat |= bracket == Bracket::Row && self.frame.last.is_some();
         self.frame.last = Some((own, self.reader.hash));
         self.reader.write(|text| {
             if bracket == Bracket::Row {
@@ -259,10 +269,12 @@ impl Walk<'_, '_> {
         let mut probe = self.reader.probe();
         probe.keep();
         let spaced = probe.lexer.token.spaced;
-        let is_constant = if probe.keep_word(Keyword::Array) {
-            probe.at(Class::OpenSquare) && self.lists.collapse(&mut probe, Enclosure::Array, true)
+        let written = Constants { written: true, arrays: self.version > FingerprintVersion::V1 };
+        let is_constant = if !written.arrays && probe.keep_word(Keyword::Array) {
+            probe.at(Class::OpenSquare)
+                && self.lists.collapse(&mut probe, Enclosure::Array, written)
         } else {
-            constant(&mut probe, true)
+            constant(&mut probe, written)
         };
         if !is_constant || !probe.at(Class::Close) || probe.lexer.peek().class != Class::Cast {
             return false;

@@ -1,15 +1,15 @@
 //! What keywords do inside a statement.
 
 use super::bracket::{Bracket, Clause, Verb};
+use super::chain::is_query_start;
 use super::{Command, Place, Walk};
-use crate::Kind;
-use crate::constant::unwrap_constant;
+use crate::chain::TermFilter;
+use crate::constant::{Constants, unwrap_constant};
 use crate::keyword::Keyword::{self, *};
-use crate::keyword::{
-    ENDS_CLAUSE, INFIX, LEADS, MAY_LEAD, RESERVED, SIZED_TYPE, SPECIAL, STARTS_TERM,
-};
+use crate::keyword::{ENDS_CLAUSE, LEADS, MAY_LEAD, RESERVED, SIZED_TYPE, SPECIAL, STARTS_TERM};
 use crate::lexer::Class;
 use crate::list::Enclosure;
+use crate::{FingerprintVersion, Kind};
 
 impl Walk<'_, '_> {
     /// Takes note of a reserved word and gives its hash, unless `keyword` has a rule for it.
@@ -40,13 +40,11 @@ impl Walk<'_, '_> {
             Case => self.open(Bracket::Case, Clause::Other),
             When | Else | End => self.case_part(keyword),
             In => self.list(Enclosure::In, Class::Open),
+            Array | Cast if self.written_constant() => self.moved(Place::AfterValue),
             Array if self.frame.is_query || self.place != Place::AfterValue => {
                 self.list(Enclosure::Array, Class::OpenSquare)
             }
             Values if self.reader.lexer.peek().class == Class::Open => self.values(),
-            Cast if self.frame.is_written && unwrap_constant(&mut self.reader) => {
-                self.moved(Place::AfterValue)
-            }
             As if self.frame.bracket == Bracket::Cast => {
                 self.reader.keep();
                 self.reader.type_name();
@@ -99,6 +97,7 @@ impl Walk<'_, '_> {
     #[inline(always)]
     fn end_clause(&mut self, keyword: Keyword) {
         let frame = &mut self.frame;
+        frame.terms = TermFilter::EMPTY;
         frame.is_written &= frame.clause != Clause::Assignments;
         frame.is_call &= !matches!(keyword, Union | Intersect | Except);
         frame.clause = match (keyword, frame.clause) {
@@ -111,10 +110,16 @@ impl Walk<'_, '_> {
     /// Notes which statement a frame holds, and where its tables are named.
     #[inline(always)]
     fn follow_clause(&mut self, keyword: Keyword) {
-        if keyword.is(INFIX) {
+        if keyword == And {
+            if !std::mem::take(&mut self.frame.in_between) {
+                self.filter_term();
+            }
             return;
         }
         match keyword {
+            Or => self.filter_term(),
+            Between => self.frame.in_between = true,
+            Union => self.may_repeat |= std::mem::replace(&mut self.has_union, true),
             Select => self.select(),
             P0 if (self.after, self.frame.verb) == (Select, Verb::InsertSelect) => {
                 self.frame.verb = Verb::InsertRelayed
@@ -226,27 +231,40 @@ impl Walk<'_, '_> {
         self.leave();
     }
 
+    /// Adds the `CAST(…)` or `ARRAY[…]` here as a plain constant, if it is a written one.
+    fn written_constant(&mut self) -> bool {
+        let constants = self.constants();
+        constants.written && unwrap_constant(&mut self.reader, constants)
+    }
+
     fn list(&mut self, enclosure: Enclosure, opener: Class) {
         self.keep(Place::Operand);
-        if self.reader.at(opener)
-            && self.lists.collapse(&mut self.reader, enclosure, self.frame.is_written)
-        {
-            if enclosure == Enclosure::Array {
-                self.after_constant()
-            } else {
-                self.moved(Place::AfterValue)
+        if !self.reader.at(opener) {
+            return;
+        }
+        let constants = self.constants();
+        match (self.lists.collapse(&mut self.reader, enclosure, constants), enclosure) {
+            (true, Enclosure::Array) => self.after_constant(),
+            (true, _) => self.moved(Place::AfterValue),
+            (false, Enclosure::In) => {
+                self.may_repeat |= !is_query_start(self.reader.lexer.peek().keyword)
             }
+            (false, _) => {}
         }
     }
 
     fn values(&mut self) {
         self.keep(Place::Item);
+        // In `UPDATE … FROM (VALUES …)` the casts give the columns their types, but the rows
+        // are written all the same.
+        let arrays = self.kind == Kind::Write && self.version > FingerprintVersion::V1;
+        let constants = Constants { written: false, arrays };
         let frame = &mut self.frame;
         (frame.clause, frame.is_query, frame.is_written, frame.is_call) =
             (Clause::Rows, true, false, false);
         // Written rows have no casts for a NULL to match, so they collapse as neighbours.
         if frame.verb != Verb::Insert
-            && self.lists.collapse(&mut self.reader, Enclosure::Values, false)
+            && self.lists.collapse(&mut self.reader, Enclosure::Values, constants)
         {
             self.moved(Place::AfterValue);
         }

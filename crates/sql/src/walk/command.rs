@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use super::bracket::{Bracket, Clause};
 use super::{Command, Place, Walk};
-use crate::Kind;
 use crate::keyword::Keyword::{self, *};
 use crate::keyword::RESERVED;
 use crate::lexer::Class;
+use crate::{FingerprintVersion, Kind, hash};
+
+const CHANNEL_COMMANDS: [u64; 3] =
+    [hash::name(b"listen"), hash::name(b"notify"), hash::name(b"unlisten")];
 
 impl Walk<'_, '_> {
     /// Reads as much of the statement's start as has rules of its own.
@@ -94,6 +97,14 @@ impl Walk<'_, '_> {
                 self.keep(Place::Operand);
             }
             Create | Alter => self.definition(),
+            Other
+                if self.version > FingerprintVersion::V1
+                    && CHANNEL_COMMANDS.contains(&self.reader.lexer.token.hash) =>
+            {
+                // A channel folds as the first name of a list of tables does.
+                self.name();
+                self.moved(Place::Item);
+            }
             Explain => self.command = Command::Explain,
             Vacuum | Analyze | Analyse => self.command = Command::Maintenance,
             _ => {}

@@ -2,25 +2,31 @@
 //! only what came just before, and a little about each bracket that is open.
 
 mod bracket;
+mod chain;
 mod clause;
 mod command;
 mod name;
 mod plain;
 mod setting;
 
-pub(crate) use bracket::{Frame, MAX_DEPTH};
+pub(crate) use bracket::MAX_DEPTH;
 
-use self::bracket::{Bracket, Clause};
+use self::bracket::{Bracket, Clause, Frame};
+use crate::aliases::Aliases;
+use crate::chain::TermEnd;
+use crate::constant::Constants;
 use crate::keyword::{INFIX, Keyword};
 use crate::lexer::{Class, Token};
 use crate::list::{Lists, MAX_COLUMNS};
 use crate::reader::Reader;
 use crate::text::GAP;
-use crate::{Fingerprint, Kind, Statement, hash};
+use crate::{Fingerprint, FingerprintVersion, Kind, Statement, hash};
 
 pub(crate) struct Walk<'a, 't> {
     reader: Reader<'a, 't>,
     lists: &'a mut Lists,
+    aliases: &'a mut Aliases,
+    version: FingerprintVersion,
     /// The innermost open bracket, or the statement itself.
     frame: Frame,
     /// The frames around it.
@@ -34,6 +40,25 @@ pub(crate) struct Walk<'a, 't> {
     before_name: (Place, Keyword),
     command: Command,
     kind: Kind,
+    /// Names that fold play no part in it.
+    term_end: TermEnd,
+    has_union: bool,
+    /// The statement may have a chain to shorten. If this is false, it has none.
+    pub(crate) may_repeat: bool,
+}
+
+/// What a walk needs besides its reader. It is allocated once.
+#[derive(Debug)]
+pub(crate) struct Scratch {
+    lists: Lists,
+    frames: Vec<Frame>,
+    pub(crate) aliases: Aliases,
+}
+
+impl Scratch {
+    pub(crate) fn new() -> Self {
+        Self { lists: Lists::new(), frames: Vec::with_capacity(MAX_DEPTH), aliases: Aliases::new() }
+    }
 }
 
 /// What the token before leaves room for.
@@ -82,13 +107,16 @@ impl<'a, 't> Walk<'a, 't> {
     #[inline(always)]
     pub(crate) fn new(
         reader: Reader<'a, 't>,
-        lists: &'a mut Lists,
-        outer: &'a mut Vec<Frame>,
+        version: FingerprintVersion,
+        scratch: &'a mut Scratch,
     ) -> Self {
+        let Scratch { lists, frames: outer, aliases } = scratch;
         outer.clear();
         Self {
             reader,
             lists,
+            aliases,
+            version,
             frame: Frame::new(Bracket::None),
             outer,
             excess_depth: 0,
@@ -97,11 +125,14 @@ impl<'a, 't> Walk<'a, 't> {
             before_name: (Place::Item, Keyword::Other),
             command: Command::Other,
             kind: Kind::Utility,
+            term_end: TermEnd::default(),
+            has_union: false,
+            may_repeat: false,
         }
     }
 
-    /// Reads the first statement that is not empty.
-    pub(crate) fn statement(&mut self) -> Option<Statement> {
+    /// Reads the first statement that is not empty. `tokens` reads all but its first words.
+    pub(crate) fn statement(&mut self, tokens: impl FnOnce(&mut Self)) -> Option<Statement> {
         self.reader.lexer.advance();
         while self.reader.at(Class::Semicolon) {
             self.reader.lexer.advance();
@@ -111,7 +142,7 @@ impl<'a, 't> Walk<'a, 't> {
         }
         let start = self.reader.lexer.token.start;
         self.start_command();
-        self.tokens();
+        tokens(self);
         self.close_all();
         if self.reader.lexer.gave_up {
             self.reader.hash = hash::mix(self.reader.hash, hash::LIST);
@@ -128,7 +159,8 @@ impl<'a, 't> Walk<'a, 't> {
     }
 
     /// Reads up to the statement's semicolon.
-    fn tokens(&mut self) {
+    #[inline(always)]
+    pub(crate) fn tokens(&mut self) {
         let names_fold = self.reader.folding.is_some();
         loop {
             let token = self.reader.lexer.token;
@@ -142,12 +174,24 @@ impl<'a, 't> Walk<'a, 't> {
                 }
             }
             let Token { class, keyword, .. } = self.reader.lexer.token;
-            if class == Class::End || class == Class::Semicolon && !self.continues_past_semicolon()
-            {
+            if self.is_at_end() {
                 return;
             }
             self.token(class, keyword);
         }
+    }
+
+    #[inline(always)]
+    fn is_at_end(&mut self) -> bool {
+        let class = self.reader.lexer.token.class;
+        class == Class::End || class == Class::Semicolon && !self.continues_past_semicolon()
+    }
+
+    /// Which constants count as plain ones in the current frame.
+    #[inline]
+    fn constants(&self) -> Constants {
+        let written = self.frame.is_written;
+        Constants { written, arrays: written && self.version > FingerprintVersion::V1 }
     }
 
     /// Reads what starts with a token that is not plain.

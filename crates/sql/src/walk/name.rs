@@ -2,8 +2,12 @@
 
 use super::bracket::{Bracket, Clause, Verb};
 use super::{Command, Place, Walk};
+use crate::chain::TermEnd;
 use crate::keyword::{Keyword, MAY_LEAD, NAMES_OBJECT, NEVER_FUNCTION, RESERVED, SIZED_TYPE};
 use crate::lexer::{Class, Token};
+use crate::{FingerprintVersion, hash};
+
+const MATERIALIZED: u64 = hash::name(b"materialized");
 
 impl Walk<'_, '_> {
     #[inline(always)]
@@ -33,15 +37,62 @@ impl Walk<'_, '_> {
         let name = self.reader.take();
         if is_reserved_type {
             self.reader.add(name, name.keyword.hash());
-        } else if self.reader.folding.is_some() && self.names_object(&name) {
-            self.reader.add_object(name);
+        } else if self.reader.folding.is_some() {
+            self.add_foldable(name);
         } else {
-            self.reader.add(name, name.hash);
+            self.add_name(name);
         }
         if self.reader.at(Class::Open) && self.has_modifiers(&name) {
             self.reader.modifiers(true);
         }
         self.moved(Place::AfterValue);
+    }
+
+    #[inline(always)]
+    fn add_name(&mut self, name: Token) {
+        self.reader.add(name, name.hash);
+        self.term_end = TermEnd::name(name.hash);
+    }
+
+    #[inline(never)]
+    fn add_foldable(&mut self, name: Token) {
+        let follows_aliases = self.version > FingerprintVersion::V1
+            && self.frame.is_query
+            && !self.reader.at(Class::Dot);
+        if self.names_object(&name) || follows_aliases && self.uses_alias(&name) {
+            if !self.reader.add_object(name) {
+                self.term_end = TermEnd::name(name.hash);
+            } else if follows_aliases {
+                self.aliases.define(name.hash);
+            }
+        } else if self.version > FingerprintVersion::V1 && self.defines_cte() {
+            self.reader.add_object(name);
+        } else {
+            self.add_name(name);
+        }
+    }
+
+    /// Whether `name` stands alone for a table, as a whole row does.
+    fn uses_alias(&mut self, name: &Token) -> bool {
+        self.place != Place::AfterDot
+            && !self.reader.at(Class::Open)
+            && self.aliases.includes(name.hash)
+    }
+
+    /// Whether the name before is followed by `[(columns)] AS (`, in the list after `WITH`.
+    fn defines_cte(&self) -> bool {
+        if self.place == Place::AfterDot || !matches!(self.frame.verb, Verb::None | Verb::Insert) {
+            return false;
+        }
+        let mut ahead = self.reader.probe();
+        if ahead.keep_if(Class::Open) {
+            while ahead.keep_if(Class::Word) && ahead.keep_if(Class::Comma) {}
+            ahead.keep_if(Class::Close);
+        }
+        ahead.keep_word(Keyword::As)
+            && (ahead.at(Class::Open)
+                || ahead.keyword() == Keyword::Not
+                || ahead.lexer.token.hash == MATERIALIZED)
     }
 
     /// Whether `name(…)` is a known type. `vector(3)` could as well be a call with a value in it.

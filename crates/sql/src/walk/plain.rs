@@ -2,6 +2,7 @@
 
 use super::bracket::{Bracket, Clause};
 use super::{Place, Walk};
+use crate::chain::TermEnd;
 use crate::hash;
 use crate::keyword::Keyword;
 use crate::lexer::{Class, Run, Token, common_token, hash_names};
@@ -39,11 +40,49 @@ impl Walk<'_, '_> {
         }
     }
 
+    /// Hashes on from the current token, up to one that could end a term or open a bracket.
+    #[inline(never)]
+    pub(super) fn hash_inside_term(&mut self) {
+        let Some(first) = self.token_inside_term(&{ self.reader.lexer.token }) else { return };
+        let (sql, mut at) = (self.reader.lexer.sql, self.reader.lexer.token.end);
+        let mut state = hash::mix(self.reader.hash, first);
+        loop {
+            let was_inside = common_token(
+                sql,
+                at,
+                #[inline(always)]
+                |token| {
+                    let hash = self.token_inside_term(&token);
+                    match hash {
+                        Some(hash) => (at, state) = (token.end, hash::mix(state, hash)),
+                        None => self.reader.lexer.token = token,
+                    }
+                    hash.is_some()
+                },
+            );
+            if was_inside != Some(true) {
+                self.reader.hash = state;
+                if was_inside.is_none() {
+                    self.reader.lexer.advance_to_uncommon(at);
+                }
+                return;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn token_inside_term(&mut self, token: &Token) -> Option<u64> {
+        let may_end_term = token.class == Class::Comma || token.keyword != Keyword::Other;
+        if may_end_term { None } else { self.plain_token(token, false) }
+    }
+
     /// Takes the run of names after a dot or a comma, and gives its end and the hash there.
     #[inline(always)]
     fn names_after(&mut self, separator: &Token, hash: u64) -> (usize, u64) {
-        let mut run = Run { end: separator.end, hash, last: separator.class, has_comma: false };
+        let (end, last, name) = (separator.end, separator.class, self.term_end);
+        let mut run = Run { end, hash, last, has_comma: false, name };
         hash_names(self.reader.lexer.sql, &mut run);
+        self.term_end = run.name;
         if run.has_comma {
             self.next_item();
         }
@@ -64,6 +103,7 @@ impl Walk<'_, '_> {
                     return None;
                 }
                 self.start_name();
+                self.term_end = TermEnd::name(token.hash);
                 Place::AfterValue
             }
             Class::Word => return self.plain_reserved_word(token.keyword),
@@ -72,7 +112,10 @@ impl Walk<'_, '_> {
                 self.next_item();
                 Place::Item
             }
-            Class::Operator if self.frame.bracket != Bracket::Options => Place::Operand,
+            Class::Operator if self.frame.bracket != Bracket::Options => {
+                self.term_end.set_operator(token.hash);
+                Place::Operand
+            }
             Class::String | Class::Parameter if !self.frame.is_written => Place::AfterValue,
             Class::Number if !self.frame.is_written && self.place != Place::Item => {
                 Place::AfterValue

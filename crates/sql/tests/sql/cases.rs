@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use pgtally_sql::Dialect;
+use pgtally_sql::{Dialect, Folding, Normalizer};
 use serde_json::Value;
 
 use crate::{fingerprint, split, text};
@@ -33,12 +33,25 @@ fn strings(value: &Value) -> Vec<&str> {
     }
 }
 
+/// What the options of `pgtally normalize` ask for.
+fn folding(options: &Value) -> Folding {
+    match options.as_array().map(|_| strings(options)).as_deref() {
+        None => Folding::default(),
+        Some(["--fold-numbered-names"]) => Folding::new(true, &[]).unwrap(),
+        Some(["--fold-names", pattern]) => Folding::new(false, &[(*pattern).into()]).unwrap(),
+        Some(other) => panic!("unknown options {other:?}"),
+    }
+}
+
 #[test]
 fn every_case_holds() {
     let mut failures = Vec::new();
     for case in cases() {
         let statements = strings(&case["sql"]);
-        let distinct = statements.iter().map(|sql| fingerprint(sql));
+        let mut normalizer = Normalizer::new(folding(&case["args"]));
+        let distinct = statements
+            .iter()
+            .map(|sql| normalizer.scan(sql.as_bytes(), Dialect::default()).unwrap().fingerprint);
         let texts = || split(statements[0].as_bytes(), Dialect::default());
         let holds = match case["kind"].as_str().unwrap() {
             "same" => distinct.collect::<HashSet<_>>().len() == 1,

@@ -1,6 +1,6 @@
 //! Partitions, generated tables and tenants.
 
-use pgtally_sql::{Dialect, Folding, Normalizer};
+use pgtally_sql::{Dialect, FingerprintVersion, Folding, Normalizer};
 
 fn folding(numbered_names: bool, patterns: &[&str]) -> Folding {
     Folding::new(numbered_names, &Vec::from_iter(patterns.iter().map(|&pattern| pattern.into())))
@@ -45,6 +45,14 @@ fn tables_and_schemas_fold_but_not_columns_functions_or_types() {
         "CREATE ROLE @",
         "GRANT SELECT ON @ TO @",
         "SET app.tenant_id = $1",
+        "LISTEN @",
+        "UNLISTEN @",
+        "NOTIFY @, $1",
+        "WITH @(col1) AS (SELECT f1(a)), @ (col2) AS MATERIALIZED (TABLE @) SELECT FROM f1(a) AS x(col1 int4)",
+        "CREATE VIEW v AS WITH @ AS (SELECT col1) SELECT @ FROM @",
+        "INSERT INTO t WITH @(col1) AS (SELECT a) SELECT col1 FROM @",
+        "SELECT json_agg(@), (@).col1, col2 FROM (SELECT a) AS @ WHERE @ IS NOT NULL ORDER BY @",
+        "UPDATE t AS @ SET col1 = a RETURNING to_jsonb(@)",
     ] {
         assert_folds(template);
     }
@@ -60,6 +68,45 @@ fn folding_changes_nothing_else_though_it_leaves_the_fast_path() {
             "{sql}"
         );
     }
+}
+
+#[test]
+fn a_function_or_a_column_does_not_fold_with_an_alias_of_its_name() {
+    let sql = b"SELECT f1, f1.f1 FROM f1() AS f1";
+    let text = Normalizer::new(folding(true, &[])).text(sql, Dialect::default());
+    assert_eq!(text, "SELECT f*, f*.f1 FROM f1() AS f*");
+}
+
+#[test]
+fn like_arms_may_have_numbered_aliases() {
+    let arms = (1..6).map(|arm| format!("SELECT to_json(q_{arm}) FROM t AS q_{arm}"));
+    let sql = Vec::from_iter(arms).join(" UNION ");
+    let arm = "SELECT to_json(q_*) FROM t AS q_*";
+    assert_eq!(
+        Normalizer::new(folding(true, &[])).text(sql.as_bytes(), Dialect::default()),
+        format!("{arm} UNION {arm} /* UNION ... */")
+    );
+}
+
+#[test]
+fn hexadecimal_numbers_and_uuids_fold_but_not_words() {
+    let cut_short = format!("{}_468a3c9d_15c1_4e", "x".repeat(46));
+    for (name, folded) in [
+        ("load_ab12cd34ef56a7b", "load_*"),
+        ("load_deadbeef", "load_*"),
+        ("load_2026_4F3A9C_idx", "load_*_idx"),
+        ("tmp4f3a9c0d11e2b7a8", "tmp*"),
+        ("job-f00dbabe-aaaa-4bbb-8ccc-abcdefabcdef", "job-*"),
+        (&cut_short, &format!("{}_*", "x".repeat(46))),
+        ("sales_dec2026", "sales_dec*"),
+        ("table20260101120000", "table*"),
+        ("orders_20260101_added", "orders_*_added"),
+        ("facade_b2b", "facade_b*b"),
+    ] {
+        assert_eq!(folding(true, &[]).fold_name(name), folded);
+    }
+    let old = folding(true, &[]).with_version(FingerprintVersion::V1);
+    assert_eq!(old.fold_name("load_ab12cd34"), "load_ab*cd*");
 }
 
 #[test]

@@ -44,6 +44,13 @@ fn repeated_fragments_take_linear_time() {
         "U&\"a\" ",
         "1,",
         "(a",
+        "a OR ",
+        "(a OR a) OR ",
+        "a) OR ",
+        "ARRAY[1, ",
+        "ARRAY[CAST(",
+        "a(b, ",
+        "(SELECT 1 UNION ",
     ];
     for prefix in ["UPDATE t SET a = ", "SELECT GROUP BY ", "ALTER ROLE r "] {
         for fragment in fragments {

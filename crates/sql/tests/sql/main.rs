@@ -1,13 +1,16 @@
 //! The crate's tests, through its public interface.
 
 mod cases;
+mod chains;
 mod dialects;
+mod floods;
 mod folding;
 mod golden;
 mod kinds;
 mod limits;
 mod properties;
 mod tags;
+mod upgrade;
 
 use pgtally_sql::{Dialect, Fingerprint, Normalizer, Statement};
 

@@ -16,6 +16,12 @@ fn both_formats_give_sorted_tags() {
             "SELECT 1 /*application:Shop,controller:posts,action:index*/",
             &[("action", "index"), ("controller", "posts")][..],
         ),
+        ("/* team:7 controller:cart */ SELECT 1", &[("controller", "cart")]),
+        (
+            "SELECT 1 -- job='a b' route:/x action:y",
+            &[("action", "y"), ("job", "a b"), ("route", "/x")],
+        ),
+        ("SELECT 1 /*job:Daily digest,action:run*/", &[("action", "run"), ("job", "Daily")]),
         ("/* job:Mail::DigestJob */ SELECT 1", &[("job", "Mail::DigestJob")]),
         (
             r"SELECT 1; /*route='%2Fa%2C%20%C3%A9%', action='it\'s'*/",
@@ -38,6 +44,9 @@ fn nothing_else_is_a_tag() {
         "SELECT 1 -- WHERE a=1,action='zq'",
         "SELECT 1 -- action = 'zq'",
         "SELECT 1 /* action: call zq */",
+        "SELECT 1 /* todo: action=zq */",
+        "SELECT 1 -- a=1 AND action='zq'",
+        "SELECT 1 /*email='o'action:zq'*/",
         "SELECT 1 /*action='zq*/",
         "SELECT 1 /*action:zq",
     ] {
