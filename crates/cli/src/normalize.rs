@@ -25,7 +25,7 @@ pub struct Normalize {
     json: bool,
     #[command(flatten)]
     folding: FoldingOptions,
-    /// Fold names as the proxy with this configuration file does
+    /// Fold names and group statements as the proxy with this configuration file does
     #[arg(short, long, value_name = "FILE", conflicts_with = "FoldingOptions")]
     config: Option<PathBuf>,
     /// Read backslashes in strings as escapes, as with standard_conforming_strings = off

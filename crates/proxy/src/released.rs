@@ -220,6 +220,7 @@ pub mod config {
             assign!(all.stats, self.stats; sample_rate, slow, track, track_utility, track_activity,
             track_planning, track_pipelines, max, fold_numbered_names, fold_names, folding, tags,
             save, save_interval);
+            all.stats.fingerprint_version = all.stats.folding.version();
             all.stats.max_observed_bytes = ByteSize(self.stats.max_observed_bytes as u64);
             assign!(all.metrics, self.metrics; max_statements, max_histograms, pin);
             all

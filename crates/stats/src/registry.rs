@@ -4,6 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::Duration;
 use std::{fmt, mem};
 
+use pgtally_sql::FingerprintVersion;
+
 use crate::aggregate::Aggregate;
 use crate::delta::{Delta, Subscriber};
 use crate::filter::Filter;
@@ -39,6 +41,7 @@ pub struct Registry {
     /// need it alone, since they would make a reader count calls twice or not at all.
     removal: RwLock<()>,
     partial: Mutex<Partial>,
+    fingerprint_version: Mutex<FingerprintVersion>,
 }
 
 /// What only readers and maintenance touch.
@@ -67,6 +70,7 @@ impl Registry {
             caches: Mutex::default(),
             removal: RwLock::default(),
             partial: Mutex::default(),
+            fingerprint_version: Mutex::default(),
             state: Mutex::new(State {
                 started: now,
                 now,
@@ -85,6 +89,12 @@ impl Registry {
         self.shared.sampling.configure(&settings);
         self.shared.table.configure(&settings);
         state.exporter.configure(&settings);
+    }
+
+    /// Says which version of fingerprints the calls have, if not the newest. Snapshots record it,
+    /// and [`Self::restore`] brings an older one to it.
+    pub fn set_fingerprint_version(&self, version: FingerprintVersion) {
+        *lock(&self.fingerprint_version) = version;
     }
 
     /// Makes an upstream's series exist before its first call.
@@ -178,6 +188,7 @@ impl Registry {
         let found = filter.search.is_some().then(|| self.search(filter));
         let (mut totals, mut top, mut matched) = (other.clone(), Top::new(order), 0);
         let mut snapshot = Snapshot::new(started, self.wall_time(now), other);
+        snapshot.fingerprint_version = *lock(&self.fingerprint_version);
         table.for_each(|id, entry| {
             totals.merge_totals(&entry.total);
             let by_key = || filter.matches(&entry.scope, id.fingerprint, "");
@@ -206,6 +217,7 @@ impl Registry {
         let cutoff = now.saturating_sub(nanos(window).min(HOUR)).max(state.timeline.started());
         let recent = state.timeline.since(cutoff);
         let mut snapshot = Snapshot::new(recent.started, now, recent.other);
+        snapshot.fingerprint_version = *lock(&self.fingerprint_version);
         for (id, sums) in recent.entries {
             self.shared
                 .table
@@ -274,6 +286,7 @@ impl Registry {
     ) -> (Snapshot, HandedSeries, Vec<Arc<dyn Subscriber>>) {
         let mut state = self.gather(now);
         let mut snapshot = Snapshot::new(state.started, self.wall_time(now), state.other.clone());
+        snapshot.fingerprint_version = *lock(&self.fingerprint_version);
         self.shared.table.for_each(|id, entry| {
             snapshot.add_entry(&entry.scope, entry.query(id), entry.total.clone())
         });
@@ -322,7 +335,8 @@ impl Registry {
     }
 
     /// Adds a snapshot to the entries. Series and history count only what this process sees.
-    pub fn restore(&self, snapshot: Snapshot) {
+    pub fn restore(&self, mut snapshot: Snapshot) {
+        snapshot.upgrade(*lock(&self.fingerprint_version));
         let mut state = lock(&self.state);
         if snapshot.taken() > 0 {
             state.started = state.started.min(snapshot.started());

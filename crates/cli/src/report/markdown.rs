@@ -15,7 +15,7 @@ pub fn render(selection: &Selection) -> String {
     if selection.has_rows() {
         blocks.push(table(&selection.table()));
     }
-    blocks.extend(selection.notes().into_iter().map(markdown));
+    blocks.extend(selection.notes().iter().map(|note| markdown(note)));
     if !selection.findings.is_empty() {
         blocks.push("## Findings".into());
     }

@@ -1,6 +1,7 @@
 //! `pgtally report`: the heaviest statements and the findings, in the form that is asked for.
 
 mod csv;
+mod floods;
 mod markdown;
 mod selection;
 mod text;

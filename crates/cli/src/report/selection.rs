@@ -4,6 +4,7 @@ use clap::ValueEnum;
 use pgtally_proxy::sort::{self, Figure};
 use pgtally_stats::{Filter, Finding, Snapshot, Statement, Totals};
 
+use super::floods::{self, Flood};
 use crate::view::table::{Column, Need, Table, origins};
 use crate::view::units::{self, count, count_if_any, counted, estimate, share, time};
 use crate::view::{ALARM, FAINT};
@@ -20,6 +21,8 @@ pub struct Selection {
     /// All traffic, whatever the filters and the limit.
     pub totals: Totals,
     pub findings: Vec<Finding>,
+    /// Among the statements that passed the filters.
+    floods: Vec<Flood>,
     #[serde(skip)]
     entries: usize,
     #[serde(skip)]
@@ -57,6 +60,7 @@ impl Selection {
         let (totals, all) = (snapshot.totals(), snapshot.statements());
         snapshot.retain(filter);
         let mut statements = snapshot.statements();
+        let floods = floods::find(&statements);
         let figure = sort.figure();
         statements.sort_by(|a, b| figure(b).total_cmp(&figure(a)));
         let matched = statements.len();
@@ -70,6 +74,7 @@ impl Selection {
             other: snapshot.other(),
             totals,
             findings: snapshot.findings().to_vec(),
+            floods,
             entries: all.len(),
             period: units::span(snapshot.started(), snapshot.taken()),
             sort,
@@ -99,7 +104,7 @@ impl Selection {
     }
 
     /// What a reader must know to take the table rightly.
-    pub fn notes(&self) -> Vec<&'static str> {
+    pub fn notes(&self) -> Vec<String> {
         let notes = [
             (self.matched == 0 && self.entries > 0, "No statement matches the filters."),
             (
@@ -107,7 +112,8 @@ impl Selection {
                 "~ is an estimate from sampled calls; --details says how good. The rest is exact.",
             ),
         ];
-        notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+        let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note));
+        notes.map(String::from).chain(self.floods.iter().map(Flood::sentence)).collect()
     }
 
     /// The statements, and then sums of all that has no row, so that the shares add up.

@@ -19,7 +19,7 @@ pub fn lines(selection: &Selection, details: bool, width: usize) -> Lines {
         section(selection.table().lines(width));
     }
     for note in selection.notes() {
-        section(paragraph(note, PLAIN, 0, width));
+        section(paragraph(&note, PLAIN, 0, width));
     }
     for statement in selection.statements.iter().filter(|_| details) {
         section(detail::lines(statement, width));

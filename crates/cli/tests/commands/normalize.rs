@@ -73,6 +73,16 @@ fn backslashes_are_escapes_on_request() {
 }
 
 #[test]
+fn a_file_can_ask_for_the_fingerprints_of_version_1() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("a.toml");
+    fs::write(&file, "[[proxy]]\nupstream = 'db'\n[stats]\nfingerprint_version = 1").unwrap();
+    let sql = "SELECT WHERE a OR a OR a";
+    assert_eq!(queries(&[], sql), ["SELECT WHERE a OR a /* OR ... */"]);
+    assert_eq!(queries(&["--config", file.to_str().unwrap()], sql), [sql]);
+}
+
+#[test]
 fn names_fold_by_options_or_as_a_file_says() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("a.toml");

@@ -166,3 +166,15 @@ fn the_token_comes_from_a_file_or_the_environment() {
     outcome(reset().env("PGTALLY_TOKEN", "a-long-enough-token")).success();
     outcome(reset().args(["--token-file", path])).success();
 }
+
+#[test]
+fn a_flood_of_generated_names_is_named_with_its_pattern() {
+    let proxy = proxy();
+    let mut client = Script::connect(proxy.port());
+    for job in 0..25 {
+        client.query(format!("NOTIFY job_{job}"));
+    }
+    let text = report(&proxy, &[]).split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_has(&text, &["25 entries with 25 calls", "NOTIFY job_*", r#"fold_names = ["job_*"]"#]);
+    assert_eq!(json(&report(&proxy, &["--json"]))["floods"][0]["fold_names"][0], "job_*");
+}

@@ -136,3 +136,27 @@ fn max_statements_max_histograms_and_pin() {
             .is_some()
     );
 }
+
+#[test]
+fn fingerprint_version() {
+    let chains = |port| {
+        let mut client = Script::connect(port);
+        for terms in 2..6 {
+            client.query(format!("SELECT WHERE {}", vec!["1 = 2"; terms].join(" OR ")));
+        }
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let save = format!("save = {:?}", folder.path().join("stats"));
+    let mut old = start(config().set("stats", &save).set("stats", "fingerprint_version = 1"));
+    chains(old.port());
+    assert_eq!(old.statements().len(), 4);
+    assert_eq!(old.json("/api/v1/snapshot")["fingerprint_version"], 1);
+    assert_eq!(old.metric("pgtally_build_info", &[("fingerprint_version", "1")]), Some(1.0));
+    old.signal(pgtally_testkit::Signal::TERM);
+    assert!(old.exit_status().success());
+
+    let new = start(config().set("stats", &save));
+    chains(new.port());
+    assert_eq!(new.statement("SELECT WHERE $1 = $2 OR $3 = $4 /* OR ... */")["calls"], 8);
+    assert_eq!(new.statements().len(), 1);
+}

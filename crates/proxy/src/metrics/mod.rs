@@ -7,7 +7,6 @@ mod upstreams;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use pgtally_sql::FINGERPRINT_VERSION;
 use prometheus::TextEncoder;
 use prometheus::core::Collector;
 use prometheus::process_collector::ProcessCollector;
@@ -33,7 +32,7 @@ pub(crate) async fn render(control: &Arc<Control>) -> prometheus::Result<String>
 fn service_families(control: &Control) -> [MetricFamily; 4] {
     let stats = &control.active().settings.stats;
     let flag = |flag: &AtomicBool| (vec![], f64::from(u8::from(flag.load(Ordering::Relaxed))));
-    let fingerprint_version = FINGERPRINT_VERSION.to_string();
+    let fingerprint_version = stats.fingerprint_version.to_string();
     let build = vec![
         ("version", env!("CARGO_PKG_VERSION")),
         ("fingerprint_version", &fingerprint_version),

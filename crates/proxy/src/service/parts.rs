@@ -56,6 +56,7 @@ impl Parts {
 
         let clock = Clock::start();
         let registry = Registry::new(settings.for_registry(), clock.now());
+        registry.set_fingerprint_version(settings.stats.fingerprint_version);
         settings.proxies.iter().for_each(|proxy| registry.add_upstream(&proxy.name));
         if let Some(snapshot) = saved {
             registry.restore(snapshot);

@@ -66,13 +66,10 @@ fn proxy((section, number): (&Section<'_>, usize)) -> Result<ProxySettings, Conf
 fn complete(settings: &mut Settings) -> Result<(), Conflict> {
     let Settings { console, stats, .. } = settings;
     console.password_file.take_if(|_| console.listen.is_none());
-    stats.folding =
-        Folding::new(stats.fold_numbered_names, &stats.fold_names).map_err(|cause| Conflict {
-            section: "stats",
-            index: 0,
-            key: "fold_names",
-            cause: cause.to_string(),
-        })?;
+    let folding = Folding::new(stats.fold_numbered_names, &stats.fold_names).map_err(|cause| {
+        Conflict { section: "stats", index: 0, key: "fold_names", cause: cause.to_string() }
+    })?;
+    stats.folding = folding.with_version(stats.fingerprint_version);
     conflicts::check(settings)
 }
 

@@ -9,7 +9,7 @@ use pgtally_relay::address::{
     CONSOLE_PORT, HTTP_PORT, ListenAddress, UpstreamAddress, http_address, tcp_listener,
 };
 use pgtally_relay::{InvalidValue, Io, ProxySettings};
-use pgtally_sql::{Fingerprint, Folding};
+use pgtally_sql::{Fingerprint, FingerprintVersion, Folding};
 
 use super::table::{Key, Table, full_key, keys, table};
 use super::value::{Show, Track, Value, fingerprint, name};
@@ -90,12 +90,14 @@ table! {
         max_observed_bytes: ByteSize = ByteSize::mib(4), |v| v.size(64..=1 << 30);
         fold_numbered_names: bool = false, |v| v.boolean();
         fold_names: Vec<String> = Vec::new(), |v| v.list(64, name);
+        fingerprint_version: FingerprintVersion = FingerprintVersion::default(),
+            |v| v.fingerprint_version(), needs_restart;
         tags: Vec<String> = ["controller", "action", "route", "job"].map(String::from).into(),
             |v| v.list(32, name);
         save: Option<PathBuf> = None, |v| v.path();
         save_interval: Duration = 60 * SECOND, |v| v.duration(10 * MILLISECOND..=DAY);
     } with {
-        /// The two `fold_` settings, compiled.
+        /// The `fold_` settings and the version, compiled.
         folding: Folding,
     }
 }

@@ -68,6 +68,7 @@ fn every_key_is_read() {
         max = 10
         max_observed_bytes = 1000
         fold_numbered_names = true
+        fingerprint_version = 1
         fold_names = ["tenant_*"]
         tags = []
         save = "saved"

@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 use humantime::format_duration;
 use pgtally_relay::address::{ListenAddress, UpstreamAddress};
 use pgtally_relay::{InvalidValue, Io, UpstreamTls, invalid, spelled};
-use pgtally_sql::Fingerprint;
+use pgtally_sql::{FINGERPRINT_VERSION, Fingerprint, FingerprintVersion};
 use toml::de::DeValue;
 
 /// Which statements are counted.
@@ -68,6 +68,11 @@ impl<'a> Value<'a> {
             Ok(count) if range.contains(&count) => Ok(count),
             _ => out_of_range(integer, range.start(), range.end()),
         }
+    }
+
+    pub fn fingerprint_version(self) -> Result<FingerprintVersion, InvalidValue> {
+        let number = self.count(1..=FINGERPRINT_VERSION as usize)? as u32;
+        Ok(number.try_into().expect("every version up to the newest exists"))
     }
 
     pub fn share(self) -> Result<f64, InvalidValue> {
@@ -178,7 +183,7 @@ macro_rules! show {
 }
 
 show!(bool, usize, f64, String, ByteSize, Io, Track, UpstreamTls => std::convert::identity);
-show!(SocketAddr, ListenAddress, UpstreamAddress, Fingerprint => std::convert::identity);
+show!(SocketAddr, ListenAddress, UpstreamAddress, Fingerprint, FingerprintVersion => std::convert::identity);
 show!(PathBuf => Path::display);
 show!(Duration => |duration: &Duration| format_duration(*duration));
 

@@ -58,6 +58,9 @@ pub struct Figures {
 
 /// Compares by fingerprint alone, so the two may come from different databases and proxies.
 pub fn diff(before: &Snapshot, after: &Snapshot) -> Diff {
+    if let Some([before, after]) = Snapshot::of_one_version(before, after) {
+        return diff(&before, &after);
+    }
     let (before, after) = (profiles(before), profiles(after));
     let peers = Peers::new(&before, &after);
     let mut changes = Vec::new();

@@ -29,7 +29,7 @@ pub enum SnapshotError {
     Newer { version: u32 },
     #[error(
         "its fingerprints are of version {version}, \
-         and do not compare with this pgtally's of version {FINGERPRINT_VERSION}"
+         and this pgtally knows only versions 1 to {FINGERPRINT_VERSION}"
     )]
     Fingerprints { version: u32 },
 }
@@ -86,11 +86,11 @@ impl Snapshot {
             version => return Err(SnapshotError::Newer { version }),
         }
         let file: File<'_> = serde_json::from_slice(bytes).map_err(damaged)?;
-        if file.fingerprint_version != FINGERPRINT_VERSION {
-            return Err(SnapshotError::Fingerprints { version: file.fingerprint_version });
-        }
+        let version = file.fingerprint_version;
+        let version = version.try_into().map_err(|_| SnapshotError::Fingerprints { version })?;
 
         let mut snapshot = Snapshot::new(file.started, file.taken, file.other.into_owned());
+        snapshot.fingerprint_version = version;
         snapshot.set_findings(file.findings.into_owned());
         snapshot.partial_causes = file.partial_causes;
         for entry in file.entries {
@@ -125,7 +125,7 @@ impl Serialize for Snapshot {
         let file = File {
             format: Cow::Borrowed(FORMAT),
             version: SNAPSHOT_VERSION,
-            fingerprint_version: FINGERPRINT_VERSION,
+            fingerprint_version: self.fingerprint_version.into(),
             started: self.started,
             taken: self.taken,
             entries: entries.collect(),

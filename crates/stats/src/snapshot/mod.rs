@@ -4,12 +4,13 @@ mod estimate;
 mod format;
 mod listing;
 mod statement;
+mod upgrade;
 
 use std::collections::btree_map::Entry as Place;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use pgtally_sql::Fingerprint;
+use pgtally_sql::{Fingerprint, FingerprintVersion};
 
 pub use estimate::Estimate;
 pub(crate) use estimate::Latency;
@@ -38,6 +39,7 @@ pub struct Snapshot {
     started: u64,
     /// Zero only in the default snapshot, which covers no time.
     taken: u64,
+    pub(crate) fingerprint_version: FingerprintVersion,
     entries: BTreeMap<Key, Record>,
     other: Aggregate,
     findings: Findings,
@@ -137,7 +139,8 @@ impl Snapshot {
     }
 
     /// Adds the counts of another proxy or another time.
-    pub fn merge(&mut self, other: Snapshot) {
+    pub fn merge(&mut self, mut other: Snapshot) {
+        self.match_versions(&mut other);
         if self.taken == 0 || other.taken > 0 && other.started < self.started {
             self.started = other.started;
         }
@@ -152,6 +155,9 @@ impl Snapshot {
 
     /// What happened since `earlier`, a snapshot of the same proxy. After a reset that is everything.
     pub fn after(&self, earlier: &Snapshot) -> Snapshot {
+        if let Some([later, earlier]) = Self::of_one_version(self, earlier) {
+            return later.after(&earlier);
+        }
         let mut between = self.clone();
         if self.started != earlier.started || earlier.taken == 0 {
             return between;

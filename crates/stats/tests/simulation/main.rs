@@ -9,4 +9,5 @@ mod loops;
 mod sampling;
 mod series;
 mod snapshots;
+mod versions;
 mod world;
