@@ -53,6 +53,9 @@ pub(super) async fn hand_over(
     if outcome.is_err() {
         new.channel.interrupt();
         let _already_ended = new.child.kill().await;
+    } else if systemd::is_watching() {
+        // A child that is dropped is reaped here, and its exit status must reach systemd.
+        std::mem::forget(new.child);
     }
     outcome
 }

@@ -12,6 +12,10 @@ use tracing::warn;
 
 use super::error::Fault;
 
+pub(super) fn is_watching() -> bool {
+    env::var_os("NOTIFY_SOCKET").is_some()
+}
+
 pub(super) fn notify_ready() {
     notify("READY=1\n");
 }
