@@ -53,8 +53,12 @@ impl Step<'_, '_> {
     }
 
     /// Counts a call, or a later batch of one.
+    #[inline]
     pub(crate) fn finish(&mut self, sql: Sql, error: Option<[u8; 5]>, continued: bool) {
-        self.known.last_statement = Some(Arc::clone(&sql.statement));
+        if !self.known.last_statement.as_ref().is_some_and(|last| Arc::ptr_eq(last, &sql.statement))
+        {
+            self.known.last_statement = Some(Arc::clone(&sql.statement));
+        }
         self.known.since = self.now;
         self.known.transaction.did_work = true;
         self.exchange.preparing = None;
@@ -93,7 +97,7 @@ impl Step<'_, '_> {
     /// Takes the front request off the queue, now that it has its whole answer.
     fn pop(&mut self) -> Result<(), Lost> {
         self.exchange.count_front_bytes();
-        if self.exchange.pop().is_some_and(|request| request.flushed) {
+        if self.exchange.pop() {
             self.settle();
             self.carry_over();
         }

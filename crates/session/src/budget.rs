@@ -96,17 +96,15 @@ pub(crate) struct Meter(Option<Charge>);
 impl Meter {
     pub(crate) const STEP: usize = 16 << 10;
 
-    /// Less than one step is free, and so always `Low`.
     #[inline]
-    pub(crate) fn set(&mut self, budget: &Arc<Budget>, bytes: usize) -> Usage {
-        if bytes < Self::STEP && self.0.is_none() {
-            return Usage::Low;
-        }
-        self.recharge(budget, bytes - bytes % Self::STEP)
+    pub(crate) fn is_current(&self, bytes: usize) -> bool {
+        bytes - bytes % Self::STEP == self.0.as_ref().map_or(0, |charge| charge.bytes)
     }
 
-    fn recharge(&mut self, budget: &Arc<Budget>, bytes: usize) -> Usage {
-        if bytes != self.0.as_ref().map_or(0, |charge| charge.bytes) {
+    /// Less than one step is free, and so always `Low`.
+    pub(crate) fn set(&mut self, budget: &Arc<Budget>, bytes: usize) -> Usage {
+        let bytes = bytes - bytes % Self::STEP;
+        if !self.is_current(bytes) {
             self.0 = None;
             self.0 = (bytes != 0).then(|| Charge::new(budget, bytes));
         }

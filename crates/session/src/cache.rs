@@ -27,7 +27,7 @@ impl Cache {
         Self { budget, statements, tags, bytes_until_sweep: UNUSED_BYTES }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn statement(
         &mut self,
         key: u64,
@@ -36,6 +36,11 @@ impl Cache {
         if let Some(statement) = self.statements.get(&key) {
             return Arc::clone(statement);
         }
+        self.insert(key, make)
+    }
+
+    #[inline(never)]
+    fn insert(&mut self, key: u64, make: impl FnOnce() -> Statement) -> Arc<Statement> {
         let statement = Arc::new(make());
         self.make_room(statement_bytes(&statement));
         self.statements.insert(key, Arc::clone(&statement));

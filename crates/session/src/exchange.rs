@@ -76,6 +76,7 @@ pub(crate) struct Stored {
 /// How far the front request has come.
 #[derive(Default)]
 pub(crate) struct Front {
+    stored: Stored,
     /// The statement of a Parse, or the one of a Query that runs now.
     pub sql: Option<Sql>,
     /// Where that statement begins and ends in the request's SQL.
@@ -138,10 +139,19 @@ impl Exchange {
         Ok(())
     }
 
-    pub(crate) fn pop(&mut self) -> Option<Request> {
-        let request = self.requests.pop_front()?;
-        self.sql_start += request.kind.stored().length as usize;
-        self.front = Front::default();
+    /// Takes the front request off the queue, and says whether a Flush followed it.
+    pub(crate) fn pop(&mut self) -> bool {
+        let Some(request) = self.requests.front() else { return false };
+        let flushed = request.flushed;
+        match request.kind {
+            RequestKind::Query(stored) | RequestKind::Parse(_, stored) => {
+                self.sql_start += stored.length as usize;
+                self.front = Front::default();
+            }
+            // The rest of `front` is only ever set for SQL.
+            _ => (self.front.failed, self.front.copy, self.front.parsed) = (false, None, false),
+        }
+        self.requests.pop_front();
         while self.front_kind() == Some(RequestKind::CopyEnd) {
             self.requests.pop_front();
         }
@@ -149,7 +159,7 @@ impl Exchange {
             self.sql.clear();
             (self.sql_start, self.longest_text) = (0, 0);
         }
-        Some(request)
+        flushed
     }
 
     pub(crate) fn front_kind(&self) -> Option<RequestKind> {
@@ -196,8 +206,7 @@ impl Exchange {
     /// Empty unless the front is a Query or a Parse.
     #[inline]
     pub(crate) fn front_text(&self) -> Text<'_> {
-        let Stored { length, truncated } =
-            self.front_kind().map(RequestKind::stored).unwrap_or_default();
+        let Stored { length, truncated } = self.front.stored;
         Text {
             bytes: &self.sql[self.sql_start..][..length as usize],
             truncated,
@@ -206,8 +215,14 @@ impl Exchange {
     }
 
     /// Reads the first statement of the request that has just reached the front.
-    #[inline]
-    pub(crate) fn begin_front(&mut self, dialect: &ReportedDialect, reader: &mut Reader) {
+    #[inline(never)]
+    pub(crate) fn begin_front(
+        &mut self,
+        stored: Stored,
+        dialect: &ReportedDialect,
+        reader: &mut Reader,
+    ) {
+        self.front.stored = stored;
         let Text { bytes, truncated, .. } = self.front_text();
         let reading = Reading::of(bytes, dialect.likely, truncated);
         let length = bytes.len();
@@ -225,14 +240,19 @@ impl Exchange {
     }
 
     /// Reads the front request's statement that begins at `start`.
+    #[inline(always)]
     pub(crate) fn read_front(&mut self, start: usize, reader: &mut Reader) {
-        let text = self.front_text();
-        let found = if start < text.bytes.len() || text.truncated {
-            let confirmation = self.ledger.confirmation.as_ref().filter(|_| self.front.confirmable);
-            reader.statement_at(&text, start, confirmation)
+        if start < self.front.stored.length as usize || self.front.stored.truncated {
+            self.read_statement(start, reader);
         } else {
-            None
-        };
+            (self.front.start, self.front.end, self.front.sql) = (start, start, None);
+        }
+    }
+
+    #[inline]
+    fn read_statement(&mut self, start: usize, reader: &mut Reader) {
+        let confirmation = self.ledger.confirmation.as_ref().filter(|_| self.front.confirmable);
+        let found = reader.statement_at(&self.front_text(), start, confirmation);
         self.front.start = start;
         self.front.end = found.as_ref().map_or(start, |(_, end)| *end);
         self.front.sql = found.map(|(sql, _)| sql);
@@ -244,6 +264,7 @@ impl Exchange {
     }
 
     /// A library tags what it sends, not each statement, and may do so after the final semicolon.
+    #[inline(never)]
     fn share_comments(&mut self, reader: &mut Reader) {
         let text = self.front_text();
         if text.from(self.front.end).trim_ascii().is_empty() {
@@ -297,6 +318,7 @@ impl Exchange {
         }
         kept.shrink_to_fit();
         (self.sql, self.sql_start) = (kept, 0);
+        self.front.stored = self.front_kind().map(RequestKind::stored).unwrap_or_default();
     }
 
     /// When the server was first asked for the answer that is due. A client may pause between

@@ -54,6 +54,7 @@ impl Names {
     }
 
     /// Turns `EXECUTE` and `FETCH` into the statement that they run, where it is known.
+    #[inline]
     pub(crate) fn resolve(&mut self, sql: &mut Sql) -> Tally {
         let Some(target) = sql.effect.runs() else { return Tally::default() };
         let Some((Some(known), carried)) = self.get_mut(target) else { return Tally::default() };

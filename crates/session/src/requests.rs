@@ -45,19 +45,25 @@ pub(crate) fn read(
 
 impl Step<'_, '_> {
     /// Prepares for the answer to the request that has just reached the front.
+    #[inline]
     pub(crate) fn begin_front(&mut self) {
         let names = &mut self.known.names;
-        match self.exchange.front_kind() {
+        let stored = match self.exchange.front_kind() {
             _ if self.exchange.discarding => return,
-            Some(RequestKind::Query(_)) => {
+            Some(RequestKind::Query(stored)) => {
                 names.statements.remove(Name::UNNAMED);
                 names.portals.remove(Name::UNNAMED);
+                stored
             }
-            Some(RequestKind::Parse(Name::UNNAMED, _)) => names.statements.remove(Name::UNNAMED),
-            Some(RequestKind::Parse(..)) => {}
+            Some(RequestKind::Parse(name, stored)) => {
+                if name == Name::UNNAMED {
+                    names.statements.remove(Name::UNNAMED);
+                }
+                stored
+            }
             _ => return,
-        }
-        self.exchange.begin_front(&self.known.dialect, &mut self.context.reader);
+        };
+        self.exchange.begin_front(stored, &self.known.dialect, &mut self.context.reader);
     }
 
     /// Whether to add a Flush before a message of type `next`.

@@ -166,12 +166,24 @@ impl Session {
         self.account(context)
     }
 
-    /// Charges what the session holds to the budgets, and gives up text where they are short.
+    /// Gives back the exchange if the connection is idle, and keeps the budgets up to date.
+    #[inline(always)]
     pub(crate) fn account(&mut self, context: &mut Context) -> Result<(), Lost> {
         if let Some(mut exchange) = self.exchange.take_if(|_| !self.known.open) {
             exchange.ledger.skip();
             context.recycle(exchange);
         }
+        if self.in_flight.is_current(self.bytes_in_flight())
+            && self.stored.is_current(self.known.names.held_bytes())
+        {
+            return Ok(());
+        }
+        self.charge(context)
+    }
+
+    /// Charges what the session holds to the budgets, and gives up text where they are short.
+    #[inline(never)]
+    fn charge(&mut self, context: &Context) -> Result<(), Lost> {
         let budgets = &context.budgets;
         let usage = self.in_flight.set(&budgets.in_flight, self.bytes_in_flight());
         if usage > Usage::Low {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use memchr::{memchr_iter, memmem};
+use memchr::{memchr, memchr_iter, memmem};
 
 use crate::lexer::{Class, Lexer};
 use crate::{Dialect, Encoding, hash};
@@ -33,7 +33,7 @@ impl Reading {
     /// sign outside any token, and compares the others. A `truncated` text may end anywhere.
     #[inline]
     pub fn of(sql: &[u8], likely: Dialect, truncated: bool) -> Self {
-        if is_ascii_without_backslash(sql) {
+        if memchr(b'\\', sql).is_none() && sql.is_ascii() {
             return Self { dialect: likely, doubt: None };
         }
         Self::compare(sql, likely, truncated)
@@ -150,16 +150,4 @@ fn dialects_that_can_differ(sql: &[u8], likely: Dialect) -> Vec<Dialect> {
         all.splice(1..1, all.iter().map(flipped).collect::<Vec<_>>());
     }
     all
-}
-
-/// Runs for every statement, so it is written to compile to vector instructions.
-#[inline]
-fn is_ascii_without_backslash(sql: &[u8]) -> bool {
-    let is_plain = |bytes: &[u8]| {
-        bytes.iter().fold(0, |any, &byte| any | byte | (u8::from(byte == b'\\') << 7)) < 0x80
-    };
-    match sql.last_chunk::<16>() {
-        Some(last) => is_plain(last) && sql.as_chunks::<16>().0.iter().all(|chunk| is_plain(chunk)),
-        None => is_plain(sql),
-    }
 }

@@ -142,7 +142,10 @@ pub fn process_id(mut body: &[u8]) -> Result<i32, Invalid> {
 }
 
 fn decimal(digits: &[u8]) -> Option<u64> {
-    str::from_utf8(digits).ok()?.parse().ok()
+    digits.first()?;
+    digits.iter().try_fold(0_u64, |number, &digit| {
+        number.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into())
+    })
 }
 
 #[cfg(test)]
