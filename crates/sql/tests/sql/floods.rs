@@ -3,6 +3,9 @@
 use pgtally_sql::Flood;
 use rand::prelude::*;
 
+/// Writes the statement with the given number.
+type Statements<'a> = &'a dyn Fn(usize) -> String;
+
 /// Made-up words of several lengths.
 fn words(count: usize) -> Vec<String> {
     let mut random = StdRng::seed_from_u64(1);
@@ -21,7 +24,7 @@ fn floods(texts: impl IntoIterator<Item = String>) -> Vec<(String, usize, usize,
 fn a_family_is_named_with_its_pattern() {
     let random = |index: usize| (index as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let words = words(40);
-    let cases: [(&dyn Fn(usize) -> String, &str, &str); 7] = [
+    let cases: [(Statements<'_>, &str, &str); 7] = [
         (&|n| format!("TABLE load_crates_{:x}", random(n)), "load_crates_*", "TABLE load_crates_*"),
         (&|n| format!("TABLE orders_2026_{n}"), "orders_*", "TABLE orders_*"),
         (&|n| format!("TABLE stage{n}"), "stage*", "TABLE stage*"),
