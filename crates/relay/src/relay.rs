@@ -174,11 +174,14 @@ impl Relay {
 
 impl Source for Relay {
     fn activity(&self) -> Vec<Activity> {
-        self.shared.workers.activity()
+        self.shared.workers.ask(|observer, connections, now| observer.activity(connections, now))
     }
 
     fn summaries(&self) -> Vec<Summary> {
-        let mut parts = self.shared.workers.summaries();
+        let mut parts = self
+            .shared
+            .workers
+            .ask(|observer, connections, now| observer.summaries(connections.map(|c| &*c), now));
         let upstreams = &self.running().upstreams;
         parts.retain(|part| upstreams.contains_key(&part.upstream));
         parts.extend(upstreams.values().map(|upstream| upstream.summary()));

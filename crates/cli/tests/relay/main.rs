@@ -7,6 +7,7 @@ mod descriptors;
 mod drain;
 mod drivers;
 mod limits;
+mod long_statements;
 mod peers;
 mod stand_in;
 mod startup;

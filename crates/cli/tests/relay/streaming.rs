@@ -149,10 +149,13 @@ fn both_legs_have_a_keepalive_timer() {
 #[test]
 fn added_flushes_do_not_deadlock_a_batch_that_is_written_before_it_is_read() {
     let postgres = Postgres::start();
-    // Its answers fit a Unix socket's buffer when they come in the server's own large writes.
-    let parameter = "x".repeat(200);
-    let batch = Batch::new().parse("s", "SELECT WHERE $1 = ''");
-    let batch = (0..5000).fold(batch, |batch, _| batch.prepared("s", &[&parameter])).sync();
+    // The answers fit a Unix socket's buffer when they come in the server's own large writes. The
+    // first ones are slow, so that each flushed answer is relayed by itself.
+    let (sql, padding) = ("SELECT WHERE pg_sleep($1) IS NULL OR $2 = ''", "x".repeat(200));
+    let batch = (0..5000).fold(Batch::new().parse("s", sql), |batch, number| {
+        batch.prepared("s", &[if number < 500 { "0.001" } else { "0" }, &padding])
+    });
+    let batch = batch.sync();
     let run = |socket: &std::path::Path| {
         let mut client = Script::open_unix(socket);
         client.login(&Startup::new()).ok();
@@ -164,7 +167,7 @@ fn added_flushes_do_not_deadlock_a_batch_that_is_written_before_it_is_read() {
             let config = Config::new(postgres.socket().display()).io(driver).set("stats", setting);
             let proxy = start(config.proxy("listen = './socket'"));
             run(proxy.address().as_ref());
-            assert_eq!(proxy.statement("SELECT WHERE $1 = $2")["calls"], 5000);
+            assert_eq!(proxy.statements()[0]["calls"], 5000);
         }
     }
 }

@@ -14,7 +14,7 @@ use rustix::net::{RecvFlags, SendFlags, recv, send};
 
 use super::buffers::READ_BYTES;
 use super::connection::Connection;
-use super::leg::Output;
+use super::leg::{Deferred, Output};
 use super::table::Table;
 
 const WAKER: Token = Token(usize::MAX);
@@ -46,7 +46,7 @@ struct Readiness {
 impl Driver {
     pub(super) fn new(table: Table<State>) -> io::Result<Driver> {
         let poll = Poll::new()?;
-        let waker = table.inbox.waker.as_raw_fd();
+        let waker = table.inbox.mailbox.waker.as_raw_fd();
         poll.registry().register(&mut SourceFd(&waker), WAKER, Interest::READABLE)?;
         Ok(Driver { poll, table, buffer: vec![0; READ_BYTES].into(), yielded: Vec::new() })
     }
@@ -88,7 +88,7 @@ impl Driver {
             (&mut self.table.worker, &mut **connection);
         for side in Side::BOTH {
             let socket = &mut state.sockets[side as usize];
-            if link.leg(side).has_unsent() && !socket.full {
+            if link.leg(side).wants_write() && !socket.full {
                 let unsent = link.leg(side).take_unsent();
                 let sent = match send(&sockets[side as usize], &unsent, SendFlags::NOSIGNAL) {
                     Ok(sent) => sent,
@@ -122,7 +122,10 @@ impl Driver {
 
         connection.pass_half_close();
         let registry = self.poll.registry();
-        if connection.link.is_finished() || watch(connection, key, registry).is_err() {
+        if !connection.link.is_finished() && watch(connection, key, registry).is_err() {
+            connection.link.read_failed(Side::Client, &mut self.table.worker, &mut Deferred);
+        }
+        if connection.link.is_finished() {
             // The client's socket may live on to linger. If it was never added, no harm is done.
             let _ = registry.deregister(&mut SourceFd(&connection.sockets[0].as_raw_fd()));
             return self.table.remove(key);
@@ -131,11 +134,12 @@ impl Driver {
         state.has_yielded = Side::BOTH.into_iter().any(|side| {
             let socket = &state.sockets[side as usize];
             (socket.readable && link.wants_read(side))
-                || (!socket.full && link.leg(side).has_unsent())
+                || (!socket.full && link.leg(side).wants_write())
         });
         if state.has_yielded {
             self.yielded.push(key);
         }
+        self.table.lend_if_due(key);
     }
 }
 

@@ -29,6 +29,8 @@ pub(super) struct Leg {
     pub ended: bool,
     /// Nothing more can be written to it.
     pub broken: bool,
+    /// What is sent to it stays unsent for now.
+    pub paused: bool,
     /// When it last sent something.
     pub heard_at: u64,
     /// It has been written to since it was last known to have acknowledged everything.
@@ -47,6 +49,7 @@ impl Leg {
             unsent: Vec::new(),
             ended: false,
             broken: false,
+            paused: false,
             heard_at: 0,
             awaits_ack: false,
         }
@@ -97,6 +100,10 @@ impl Leg {
         !self.unsent.is_empty()
     }
 
+    pub(super) fn wants_write(&self) -> bool {
+        self.has_unsent() && !self.paused
+    }
+
     pub(super) fn unsent_bytes(&self) -> usize {
         self.unsent.len()
     }
@@ -136,7 +143,7 @@ impl Leg {
         }
         self.awaits_ack = true;
         if self.unsent.is_empty() {
-            bytes = &bytes[output.write(self.side, bytes)..];
+            bytes = &bytes[if self.paused { 0 } else { output.write(self.side, bytes) }..];
             if bytes.is_empty() {
                 return;
             }

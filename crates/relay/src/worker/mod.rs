@@ -7,28 +7,30 @@ mod connection;
 mod epoll;
 mod leg;
 mod link;
+mod offload;
 #[expect(unsafe_code, reason = "the kernel reads and writes memory that Rust cannot track")]
 mod ring;
 mod state;
 mod table;
 #[expect(unsafe_code, reason = "no library has these two socket options")]
 mod tcp;
+mod threads;
 mod uring;
 
 use std::num::NonZero;
-use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
-use std::{io, panic, thread};
+use std::{io, thread};
 
-use pgtally_observe::{Activity, Summary};
+use pgtally_observe::Observer;
 use pgtally_session::Budgets;
 use pgtally_stats::Registry;
 use rustix::event::{EventfdFlags, eventfd};
 use tokio::sync::oneshot;
 
-use self::command::Command;
 pub(crate) use self::command::Established;
+use self::command::{Command, Connections, Mailbox};
+use self::offload::Offload;
 use self::state::WorkerSetup;
 use self::table::{Inbox, Table};
 use crate::clock::Clock;
@@ -42,8 +44,7 @@ pub(super) struct Workers {
 }
 
 struct Handle {
-    commands: mpsc::Sender<Command>,
-    waker: Arc<OwnedFd>,
+    mailbox: Mailbox,
     connections: Arc<AtomicUsize>,
 }
 
@@ -88,55 +89,49 @@ impl Workers {
         let least_busy = self.handles.iter().min_by_key(|handle| handle.connections.load(Relaxed));
         if let Some(handle) = least_busy {
             handle.connections.fetch_add(1, Relaxed);
-            handle.send(Command::Adopt(Box::new(established)));
+            handle.mailbox.send(Command::Adopt(Box::new(established)));
         }
     }
 
     pub(super) fn configure(&self, settings: &Settings) {
         self.handles
             .iter()
-            .for_each(|handle| handle.send(Command::Configure(settings.clone().into())));
+            .for_each(|handle| handle.mailbox.send(Command::Configure(settings.clone().into())));
     }
 
     /// Closes the connections whose peers have failed unnoticed.
     pub(super) fn check_peers(&self) {
         let busy = self.handles.iter().filter(|handle| handle.connections.load(Relaxed) > 0);
-        busy.for_each(|handle| handle.send(Command::CheckPeers));
+        busy.for_each(|handle| handle.mailbox.send(Command::CheckPeers));
     }
 
     /// Closes the connections that are idle now, and from now on any that begins a transaction.
     pub(super) fn drain(&self) {
-        self.handles.iter().for_each(|handle| handle.send(Command::Drain));
+        self.handles.iter().for_each(|handle| handle.mailbox.send(Command::Drain));
     }
 
-    pub(super) fn activity(&self) -> Vec<Activity> {
-        self.gather(Command::Activity)
-    }
-
-    pub(super) fn summaries(&self) -> Vec<Summary> {
-        self.gather(Command::Summaries)
+    /// Puts `question` to every observer, with its connections and the time. It blocks for the
+    /// answers of the workers that still run.
+    pub(super) fn ask<T: Send + 'static>(
+        &self,
+        question: fn(&mut Observer, Connections<'_, '_>, u64) -> Vec<T>,
+    ) -> Vec<T> {
+        let (reply, answers) = mpsc::channel();
+        for (handle, reply) in self.handles.iter().zip(std::iter::repeat(reply)) {
+            handle.mailbox.send(Command::Ask(Box::new(move |observer, connections, now| {
+                let _caller_left = reply.send(question(observer, connections, now));
+            })));
+        }
+        answers.into_iter().flatten().collect()
     }
 
     pub(super) async fn stop(&self) {
-        futures::future::join_all(self.ask(Command::Stop)).await;
-    }
-
-    /// Blocks for the answers of the workers that still run.
-    fn gather<T>(&self, question: fn(oneshot::Sender<Vec<T>>) -> Command) -> Vec<T> {
-        self.ask(question)
-            .into_iter()
-            .flat_map(oneshot::Receiver::blocking_recv)
-            .flatten()
-            .collect()
-    }
-
-    fn ask<T>(&self, question: fn(oneshot::Sender<T>) -> Command) -> Vec<oneshot::Receiver<T>> {
-        let answers = self.handles.iter().map(|handle| {
-            let (reply, answer) = oneshot::channel();
-            handle.send(question(reply));
-            answer
+        let stopped = self.handles.iter().map(|handle| {
+            let (reply, stopped) = oneshot::channel();
+            handle.mailbox.send(Command::Stop(reply));
+            stopped
         });
-        answers.collect()
+        futures::future::join_all(stopped).await;
     }
 
     fn spawn(count: usize, uses_ring: bool, setup: &WorkerSetup) -> io::Result<Workers> {
@@ -149,52 +144,44 @@ impl Handle {
     fn spawn(number: usize, uses_ring: bool, setup: WorkerSetup) -> io::Result<Handle> {
         let (commands, received) = mpsc::channel();
         let waker = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
-        let connections = Arc::new(AtomicUsize::new(0));
+        let (mailbox, connections) = (Mailbox { commands, waker }, Arc::<AtomicUsize>::default());
         let inbox = Inbox {
             commands: received,
-            waker: Arc::clone(&waker),
-            connections: Arc::clone(&connections),
+            mailbox: mailbox.clone(),
+            connections: connections.clone(),
         };
+        let offload = Offload::start(number, &setup, mailbox.clone())?;
         let (report, started) = mpsc::channel();
-        thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
+        threads::spawn(format!("worker-{number}"), move || {
             if uses_ring {
-                run(uring::Driver::new(Table::new(inbox, setup)), uring::Driver::run, &report);
+                let driver = uring::Driver::new(Table::new(inbox, offload, setup));
+                run(driver, uring::Driver::run, &report)
             } else {
-                run(epoll::Driver::new(Table::new(inbox, setup)), epoll::Driver::run, &report);
+                let driver = epoll::Driver::new(Table::new(inbox, offload, setup));
+                run(driver, epoll::Driver::run, &report)
             }
         })?;
         started.recv().map_err(io::Error::other)??;
-        Ok(Handle { commands, waker, connections })
-    }
-
-    fn send(&self, command: Command) {
-        // A worker that has stopped drops the command, and with it any connection or question.
-        if self.commands.send(command).is_ok() {
-            let _ = rustix::io::write(&self.waker, &1_u64.to_ne_bytes());
-        }
+        Ok(Handle { mailbox, connections })
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.send(Command::Stop(oneshot::channel().0));
+        self.mailbox.send(Command::Stop(oneshot::channel().0));
     }
 }
 
+/// A driver that cannot start is no failure of its thread: the one who started it is told.
 fn run<D>(
     driver: io::Result<D>,
     drive: fn(D) -> io::Result<()>,
     report: &mpsc::Sender<io::Result<()>>,
-) {
-    let driver = match driver {
-        Ok(driver) => driver,
-        Err(cause) => return drop(report.send(Err(cause))),
+) -> io::Result<()> {
+    let (driver, started) = match driver {
+        Ok(driver) => (Some(driver), Ok(())),
+        Err(cause) => (None, Err(cause)),
     };
-    let _ = report.send(Ok(()));
-    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| drive(driver)));
-    if let Err(cause) = outcome.unwrap_or_else(|_| Err(io::Error::other("it panicked"))) {
-        // Living on would look healthy while a share of all new connections is dropped.
-        tracing::error!(%cause, "a worker has failed; exiting");
-        std::process::exit(1);
-    }
+    let _starter_left = report.send(started);
+    driver.map_or(Ok(()), drive)
 }

@@ -27,6 +27,13 @@ pub(super) struct WorkerState {
     pub draining: bool,
 }
 
+impl WorkerSetup {
+    pub(super) fn observer(&self) -> Observer {
+        let (settings, budgets) = (self.settings.session.clone(), self.budgets.clone());
+        Observer::new(settings, budgets, &self.registry, rand::random())
+    }
+}
+
 impl WorkerState {
     pub(super) fn new(observer: Observer, clock: Clock) -> WorkerState {
         WorkerState { observer, buffers: Buffers::default(), clock, draining: false }

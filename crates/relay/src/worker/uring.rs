@@ -45,7 +45,7 @@ struct Token {
 impl Driver {
     pub(super) fn new(table: Table<State>) -> io::Result<Driver> {
         let mut ring = Ring::new()?;
-        ring.poll(&table.inbox.waker, libc::POLLIN, WAKER);
+        ring.poll(&table.inbox.mailbox.waker, libc::POLLIN, WAKER);
         // A sandbox may allow a ring to be made but not entered.
         ring.turn(false)?;
         // Two of the ring's buffers may be held besides: the one before, and the one asked for next.
@@ -58,7 +58,7 @@ impl Driver {
         loop {
             self.take_back_sends();
             if self.complete() {
-                self.ring.poll(&self.table.inbox.waker, libc::POLLIN, WAKER);
+                self.ring.poll(&self.table.inbox.mailbox.waker, libc::POLLIN, WAKER);
                 if self.table.run_commands(&mut self.touched).is_break() {
                     return Ok(());
                 }
@@ -128,6 +128,7 @@ impl Driver {
     }
 
     fn submit(&mut self, key: usize) {
+        self.table.lend_if_due(key);
         let connection = &mut self.table.connections[key];
         connection.pass_half_close();
         let Connection { sockets, link, state, .. } = &mut **connection;
@@ -136,7 +137,7 @@ impl Driver {
         let mut sends = false;
         for side in Side::BOTH {
             let (socket, index) = (&sockets[side as usize], side as usize);
-            if !link.leg(side).has_unsent() || state.cancelled {
+            if !link.leg(side).wants_write() || state.cancelled {
                 continue;
             }
             if !state.full[index] {

@@ -1,5 +1,6 @@
 //! One connection's state. It knows no socket: a driver feeds it and asks what it wants.
 
+pub(super) mod observed;
 #[cfg(test)]
 mod tests;
 
@@ -7,6 +8,7 @@ use bytes::BytesMut;
 use pgtally_observe::{Connection, Identity, Side};
 use pgtally_wire::frontend::{FLUSH_MESSAGE, TERMINATE_MESSAGE};
 
+use self::observed::Observed;
 use super::leg::{Deferred, Leg, Output};
 use super::state::WorkerState;
 use crate::refusal::admin_shutdown;
@@ -20,7 +22,7 @@ const READ_AHEAD_BYTES: usize = 1 << 20;
 
 pub(super) struct Link {
     legs: [Leg; 2],
-    pub observed: Connection,
+    pub observed: Observed,
     /// How much may wait for the client while the server is still read.
     read_ahead: usize,
     server_was_shut: bool,
@@ -40,7 +42,7 @@ impl Link {
     ) -> Link {
         let mut link = Link {
             legs: [Leg::new(Side::Client, client), Leg::new(Side::Server, server)],
-            observed: worker.observer.open(identity, worker.clock.now()),
+            observed: Observed::new(worker.observer.open(identity, worker.clock.now())),
             read_ahead: 0,
             server_was_shut: false,
             client_sent_terminate: false,
@@ -63,6 +65,7 @@ impl Link {
     pub(super) fn wants_read(&self, side: Side) -> bool {
         let [client, server] = &self.legs;
         match side {
+            _ if client.broken || !self.observed.has_room() => false,
             Side::Client => !client.ended && (server.ended || !server.has_unsent()),
             Side::Server => !server.ended && client.unsent_bytes() <= self.read_ahead,
         }
@@ -119,17 +122,24 @@ impl Link {
     /// Ends a connection that has been idle for a while. An error that arrives along with an answer
     /// is a mere notice to libpq, which would then report a lost connection and no SQLSTATE.
     pub(super) fn close_if_quiet(&mut self, now: u64, worker: &mut WorkerState) {
-        if now - self.observed.state().1 >= QUIET_NANOS {
+        if self.observed.up_to_date().is_some_and(|c| now - c.state().1 >= QUIET_NANOS) {
             self.close_between_transactions(worker, &mut Deferred);
         }
     }
 
     fn close_between_transactions(&mut self, worker: &mut WorkerState, output: &mut impl Output) {
-        if !self.leg(Side::Server).ended && self.observed.is_between_transactions() {
+        let is_idle = self.observed.up_to_date().is_some_and(Connection::is_between_transactions);
+        if is_idle && !self.leg(Side::Server).ended {
             self.leg(Side::Server).send(TERMINATE_MESSAGE, &mut worker.buffers, output);
             self.leg(Side::Client).send(&admin_shutdown(), &mut worker.buffers, output);
             self.ended(Side::Server, worker, output);
         }
+    }
+
+    /// The second thread has observed all that it was lent, so those answers may go on.
+    pub(super) fn take_back(&mut self, connection: Connection) {
+        self.observed.connection = Some(connection);
+        self.leg(Side::Client).paused = self.observed.has_answers_in_backlog();
     }
 
     /// True once, when the client's half-close is due to be passed on.
@@ -147,7 +157,8 @@ impl Link {
 
     pub(super) fn is_finished(&self) -> bool {
         let [client, server] = &self.legs;
-        client.broken || (server.ended && !client.has_unsent())
+        (client.broken || (server.ended && !client.has_unsent()))
+            && self.observed.up_to_date().is_some()
     }
 
     /// Whether the client may still send, so that closing at once could lose its last answer.
@@ -180,7 +191,7 @@ impl Link {
         }
         if from == Side::Server {
             // Counted first, so that a client that has its answer finds it counted.
-            worker.observer.saw(&mut self.observed, from, plain, now);
+            client.paused |= self.observed.saw(from, plain, now, &mut worker.observer).is_none();
             return client.send(plain, &mut worker.buffers, output);
         }
 
@@ -188,12 +199,12 @@ impl Link {
         if !worker.observer.settings().adds_flushes() {
             // Forwarded first, so that it is read while the server works.
             server.send(plain, &mut worker.buffers, output);
-            worker.observer.saw(&mut self.observed, from, plain, now);
+            self.observed.saw(from, plain, now, &mut worker.observer);
             return;
         }
-        let offsets = worker.observer.saw(&mut self.observed, from, plain, now);
+        let offsets = self.observed.saw(from, plain, now, &mut worker.observer);
         let (mut flushed, mut start) = (worker.buffers.take(), 0);
-        for &offset in offsets {
+        for &offset in offsets.unwrap_or_default() {
             flushed.extend_from_slice(&plain[start..offset]);
             flushed.extend_from_slice(FLUSH_MESSAGE);
             (start, self.read_ahead) = (offset, READ_AHEAD_BYTES);

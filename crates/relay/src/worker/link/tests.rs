@@ -147,3 +147,23 @@ fn added_flushes_earn_a_bounded_read_ahead() {
     rig.receive(Server, &[0]);
     assert_eq!(rig.wants_read(), [true, false]);
 }
+
+#[test]
+fn long_sql_is_forwarded_at_once_and_its_answer_when_it_is_counted() {
+    let mut rig = Rig::new(Settings::default());
+    let sql = format!("SELECT '{}'\0", "x".repeat(200_000));
+    let query = [b"Q", &(sql.len() as u32 + 4).to_be_bytes()[..], sql.as_bytes()].concat();
+    query.chunks(50_000).for_each(|chunk| rig.receive(Client, chunk));
+    rig.receive(Server, SELECTED);
+    rig.end(Server);
+    assert!(rig.read(Server) == query && rig.link.observed.is_due_to_be_lent());
+    assert!(rig.sockets.written[0].is_empty() && !rig.link.leg(Client).wants_write());
+    assert_eq!(rig.calls(), 0);
+
+    let mut connection = rig.link.observed.connection.take().unwrap();
+    observed::catch_up(&mut connection, rig.link.observed.take_backlog(), &mut rig.worker.observer);
+    rig.link.take_back(connection);
+    assert!(rig.link.leg(Client).wants_write());
+    assert_eq!((rig.read(Client), rig.calls()), (SELECTED.into(), 1));
+    assert!(rig.link.is_finished());
+}
