@@ -39,8 +39,8 @@ impl Streams for Check {
         }
     }
 
-    fn gap(&mut self, connection: &mut Connection, _: u64) {
-        (connection.due, connection.time) = ([None; 2], 0);
+    fn gap(&mut self, connection: &mut Connection, from: Side, _: u64) {
+        (connection.due[from as usize], connection.time) = (None, 0);
         connection.handshake.gap();
     }
 

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use pgtally_testkit::{Config, Process, Proxy};
+use pgtally_testkit::{Config, Process, Proxy, network};
 
 use crate::case::{Arm, Sockets};
 use crate::peers;
@@ -31,6 +31,10 @@ pub enum Kind {
     Epoll,
     /// pgtally on io_uring
     IoUring,
+    /// No proxy, beside a loop that reads a packet ring and does nothing else
+    Capture,
+    /// No proxy, beside pgtally's tap
+    Tap,
 }
 
 /// The server behind the contenders.
@@ -44,12 +48,14 @@ pub struct Upstream {
 pub struct Contender {
     pub endpoint: Endpoint,
     middle: Middle,
+    /// A tap tells the stand-in's traffic apart by its port, so it has one to itself.
+    _stand_in: Option<Stub>,
 }
 
 /// Where and how a client connects.
 pub struct Endpoint {
     /// An address, or a socket's folder.
-    host: String,
+    pub host: String,
     pub port: u16,
     tls: bool,
     pg_stat_statements: bool,
@@ -73,11 +79,21 @@ impl Kind {
             Kind::Tokio => "tokio",
             Kind::Epoll => "epoll",
             Kind::IoUring => "io_uring",
+            Kind::Capture => "capture",
+            Kind::Tap => "tap",
         }
     }
 
     pub fn is_pgtally(self) -> bool {
+        self.is_driver() || self == Kind::Tap
+    }
+
+    pub fn is_driver(self) -> bool {
         matches!(self, Kind::Epoll | Kind::IoUring)
+    }
+
+    pub fn captures(self) -> bool {
+        matches!(self, Kind::Capture | Kind::Tap)
     }
 }
 
@@ -89,7 +105,18 @@ impl Contender {
             pg_stat_statements: arm.kind == Kind::Pgss,
             ..Endpoint::tcp(upstream.port)
         };
+        let stand_in =
+            (arm.kind.captures() && upstream.is_stand_in).then(Stub::stand_in).transpose()?;
+        match &stand_in {
+            Some(stand_in) => endpoint.port = stand_in.port,
+            None if arm.kind.captures() => endpoint.host = network::unused_host().to_string(),
+            None => {}
+        }
         let middle = match arm.kind {
+            Kind::Capture => {
+                Middle::Stub(Stub::start(&["capture", &endpoint.host, &endpoint.port.to_string()])?)
+            }
+            Kind::Tap => Middle::Pgtally(rig.pgtally.tap(&endpoint.host, endpoint.port, arm)?),
             Kind::Direct | Kind::Pgss => {
                 if arm.sockets == Sockets::Unix {
                     endpoint.host = rig.postgres.folder().display().to_string();
@@ -117,7 +144,7 @@ impl Contender {
                 Middle::Pgtally(proxy)
             }
         };
-        Ok(Contender { endpoint, middle })
+        Ok(Contender { endpoint, middle, _stand_in: stand_in })
     }
 
     /// `None` for a direct connection.

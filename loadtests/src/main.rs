@@ -1,5 +1,6 @@
 //! pgtally's benchmarks, memory checks and fault run. docs/performance.md describes the method.
 
+mod capture;
 mod case;
 mod contender;
 mod experiments;
@@ -18,12 +19,15 @@ mod rig;
 mod stubs;
 mod suite;
 
+use std::env;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use pgtally_testkit::tools::workspace;
+use pgtally_testkit::{build_release_proxy, network};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::contender::Kind;
@@ -71,6 +75,9 @@ fn main() -> Result<()> {
     let out = out.unwrap_or_else(|| workspace().join("target/bench"));
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+    if command.is_none() && !network::is_isolated() {
+        return start_again_isolated(binary.is_none());
+    }
     let pgtally = || Pgtally::find(binary, contenders);
     match command {
         None => suite::run(&suite, pgtally()?, Report::new(&out, "report")?),
@@ -82,4 +89,14 @@ fn main() -> Result<()> {
         Some(Command::Publish) => report::publish(&out, &workspace().join("docs")),
         Some(Command::Stub(role)) => role.serve(),
     }
+}
+
+/// Taps must see only the benchmarks' own traffic. The build comes first, as it may need the network.
+fn start_again_isolated(needs_binary: bool) -> Result<()> {
+    let mut again = network::command(env::current_exe()?);
+    again.args(env::args_os().skip(1));
+    if needs_binary {
+        again.arg("--binary").arg(build_release_proxy()?);
+    }
+    Err(again.exec().into())
 }

@@ -5,8 +5,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use pgtally_testkit::{Config, Proxy, Value, build_release_proxy};
+use pgtally_testkit::{Config, Proxy, Value, build_release_proxy, network};
 
+use crate::case::Arm;
 use crate::contender::Kind;
 
 pub struct Pgtally {
@@ -47,7 +48,7 @@ impl Pgtally {
     }
 
     pub fn drivers(&self) -> Vec<Kind> {
-        self.contenders.iter().copied().filter(|kind| kind.is_pgtally()).collect()
+        self.contenders.iter().copied().filter(|kind| kind.is_driver()).collect()
     }
 
     /// Fails unless the proxy's log says that it runs on `driver`.
@@ -62,6 +63,14 @@ impl Pgtally {
             proxy.log()
         );
         Ok(proxy)
+    }
+
+    pub fn tap(&self, host: &str, port: u16, arm: &Arm) -> Result<Proxy> {
+        ensure!(network::is_isolated(), "a tap needs a network namespace of its own");
+        let Arm { workers, stats, .. } = arm;
+        let tap = format!("[[tap]]\ninterface = 'lo'\nhost = '{host}'\nport = {port}");
+        let rest = format!("[http]\nlisten = '127.0.0.1:0'\n[stats]\n{stats}");
+        Proxy::try_start(Command::new(&self.binary), format!("workers = {workers}\n{tap}\n{rest}"))
     }
 }
 

@@ -5,7 +5,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use pgtally_testkit::{Batch, Proxy, Script};
+use pgtally_tap::Ring;
+use pgtally_testkit::{Batch, Proxy, Script, Startup};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
@@ -125,8 +126,9 @@ impl<'a> Runner<'a> {
         // Not TMPDIR, which may be too long for a socket's path.
         let folder = TempDir::with_prefix_in("pgtally-bench-", "/tmp")?;
         let contender = Contender::start(rig, arm, upstream, folder.path())?;
-        if let Some(proxy) = contender.pgtally().filter(|_| case.rare_statements > 0) {
-            let mut script = Script::connect(proxy.port());
+        if arm.kind.is_pgtally() && case.rare_statements > 0 {
+            let mut script = Script::open_tcp((&*contender.endpoint.host, contender.endpoint.port));
+            script.login(&Startup::new()).ok();
             for number in 0..case.rare_statements {
                 script.exchange(Batch::new().query(format!("SELECT 1 AS rare_{number}"))).ok();
             }
@@ -142,7 +144,9 @@ impl<'a> Runner<'a> {
                 scope.spawn(|| proxy.metrics());
             }
             self.load.slice(length).with_context(|| self.arm.label.clone())
-        })
+        })?;
+        wait_for_last_packets(self.arm);
+        Ok(())
     }
 
     fn timed_slice(&mut self, length: Duration) -> Result<()> {
@@ -170,6 +174,7 @@ impl<'a> Runner<'a> {
     fn finish(self, rig: &Rig, case: &Case, counted: Counters) -> Result<ArmResult> {
         let Runner { load, contender, arm, usage, .. } = self;
         let outcome = load.finish().with_context(|| arm.label.clone())?;
+        wait_for_last_packets(arm);
         let kept = contender.pgtally().map(|proxy| {
             let counts = Counts::read(proxy);
             let (calls, recorded) = (counts.total("calls"), counts.total("recorded"));
@@ -215,6 +220,13 @@ impl Round {
     }
 }
 
+/// The work on a slice's last packets belongs to that slice.
+fn wait_for_last_packets(arm: &Arm) {
+    if arm.kind.captures() {
+        thread::sleep(Ring::LATENCY);
+    }
+}
+
 fn check_counts(
     proxy: &Proxy,
     kept: &Kept,
@@ -222,6 +234,8 @@ fn check_counts(
     arm: &Arm,
     outcome: &Outcome,
 ) -> Result<()> {
+    let dropped = proxy.metric("pgtally_tap_dropped_packets_total", &[]).unwrap_or(0.0);
+    ensure!(dropped == 0.0, "the tap dropped {dropped} packets");
     let rare = case.rare_statements;
     let run = outcome.statements.start() + rare..=outcome.statements.end() + rare;
     let expected = if arm.tracks() { run } else { 0..=0 };

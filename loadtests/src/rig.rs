@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use pgtally_testkit::{Authority, Leaf, Postgres, try_run};
+use pgtally_testkit::{Authority, Leaf, Postgres, Witness, try_run};
 
 use crate::load;
 use crate::pgtally::Pgtally;
@@ -22,7 +22,7 @@ impl Rig {
     pub fn start(pgtally: Pgtally) -> Result<Rig> {
         let certificate = Authority::new().localhost();
         // The extension is loaded but idle; its contender turns it on for its own sessions.
-        let postgres = Postgres::builder()
+        let postgres = Witness::server()
             .setting("shared_preload_libraries", "pg_stat_statements")
             .setting("pg_stat_statements.track", "none")
             .setting("compute_query_id", "off")

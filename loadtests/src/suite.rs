@@ -11,7 +11,7 @@ use crate::pgtally::Pgtally;
 use crate::race::{self, Pace};
 use crate::report::{self, Report, Targets};
 use crate::rig::Rig;
-use crate::{experiments, instructions};
+use crate::{capture, experiments, instructions};
 
 #[derive(Args)]
 pub struct Options {
@@ -36,6 +36,7 @@ pub fn list() -> Result<()> {
             println!("  {name}/{}: {} ({} s{quick})", case.name, case.title, case.seconds);
         }
     }
+    println!("{}: {}", capture::NAME, capture::TITLE);
     println!("{}: {}", instructions::NAME, instructions::TITLE);
     Ok(())
 }
@@ -71,6 +72,13 @@ pub fn run(options: &Options, pgtally: Pgtally, mut report: Report) -> Result<()
         report.section(experiment.name, experiment.title, &text)?;
         plots.iter().try_for_each(|(stem, svg)| report.image(stem, svg))?;
     }
+    if options.wants(capture::NAME, false) {
+        eprintln!("[{:>4} s] {}", start.elapsed().as_secs(), capture::NAME);
+        match surviving(|| capture::run(&rig, &mut targets)) {
+            Ok(table) => report.section(capture::NAME, capture::TITLE, &table)?,
+            Err(error) => report.fail(format!("{}: {error:#}", capture::NAME)),
+        }
+    }
     if options.wants(instructions::NAME, false) {
         eprintln!("[{:>4} s] {}", start.elapsed().as_secs(), instructions::NAME);
         match surviving(|| instructions::run(&rig, &mut targets)) {
@@ -86,7 +94,7 @@ pub fn run(options: &Options, pgtally: Pgtally, mut report: Report) -> Result<()
 impl Options {
     fn choose(&self) -> Result<Vec<Experiment>> {
         let mut experiments = experiments::all();
-        let mut known = vec![instructions::NAME.to_owned()];
+        let mut known = vec![capture::NAME.to_owned(), instructions::NAME.to_owned()];
         for Experiment { name, cases, .. } in &mut experiments {
             known.push(name.to_owned());
             known.extend(cases.iter().map(|case| format!("{name}/{}", case.name)));

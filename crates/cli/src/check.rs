@@ -28,6 +28,9 @@ impl Check {
         service::check(&settings).map_err(output::whole)?;
         say(format!("{} is valid", self.file.display()))?;
 
+        for tap in &settings.taps {
+            say(format!("{}: a tap on {}, {}", tap.name, tap.interface, tap.server()))?;
+        }
         let runtime = serve::runtime()?;
         let mut failed = Vec::new();
         for proxy in &settings.proxies {

@@ -8,15 +8,16 @@ use pgtally_stats::{Change, ChangeKind, Diff, Snapshot};
 use ratatui::text::Line;
 
 use crate::api::Access;
+use crate::capture::ServerOptions;
 use crate::escape;
 use crate::output::Destination;
-use crate::source::Source;
+use crate::source::{self, Source};
 use crate::view::units::{self, counted, time};
 use crate::view::{ALARM, Lines, PLAIN, STRONG, WARNING, detail, findings, paragraph};
 
 const REGRESSION: u8 = 1;
 
-/// Compare two snapshots: statements that are slower, failing, called more, new or gone
+/// Compare two workloads: statements that are slower, failing, called more, new or gone
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pgtally diff monday.json tuesday.json
@@ -25,7 +26,7 @@ const REGRESSION: u8 = 1;
 
 Exit status: 0, or 1 for a regression under --check, or 2 for an error.")]
 pub struct Compare {
-    /// The baseline: a snapshot file, a proxy's URL, or - for stdin
+    /// The baseline: a snapshot, a capture, a proxy's URL, or - for stdin
     before: PathBuf,
     /// The workload to judge, likewise
     after: PathBuf,
@@ -37,12 +38,15 @@ pub struct Compare {
     check: bool,
     #[command(flatten)]
     access: Access,
+    #[command(flatten)]
+    server: ServerOptions,
 }
 
 impl Compare {
     pub fn execute(self) -> Result<ExitCode> {
-        let before = Source::named(&self.before, &self.access)?.read(None)?;
-        let after = Source::named(&self.after, &self.access)?.read(None)?;
+        let read =
+            |name| source::merged(vec![Source::named(name, &self.access)?], None, &self.server);
+        let (before, after) = (read(&self.before)?, read(&self.after)?);
         ensure!(
             !self.check || after.totals().calls > 0 || before.totals().calls == 0,
             "the second snapshot has no calls to judge. Did its workload go through the proxy?"
@@ -58,8 +62,13 @@ impl Compare {
 }
 
 fn lines(diff: &Diff, before: &Snapshot, after: &Snapshot, width: usize) -> Lines {
-    let mut lines = detail::labelled("Before", &workload(before), PLAIN, width);
-    lines.extend(detail::labelled("After", &workload(after), PLAIN, width));
+    let mut lines = Lines::new();
+    for (label, snapshot) in [("Before", before), ("After", after)] {
+        lines.extend(detail::labelled(label, &workload(snapshot), PLAIN, width));
+        for cause in snapshot.partial_causes() {
+            lines.extend(detail::labelled("Partial", cause, WARNING, width));
+        }
+    }
     for change in &diff.changes {
         lines.push(Line::default());
         lines.extend(change_lines(change, width));

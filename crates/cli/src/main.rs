@@ -1,9 +1,11 @@
 //! The `pgtally` binary: the proxy, and the commands that read its statistics.
 
 mod api;
+mod capture;
 mod check;
 mod diff;
 mod escape;
+mod input;
 mod logging;
 mod normalize;
 mod output;
@@ -25,14 +27,16 @@ use clap::{CommandFactory, Parser, Subcommand};
 const EXAMPLES: &str = "\
 Examples:
   pgtally --upstream db.example:5432     Start the proxy, then connect to 127.0.0.1:6433
-  pgtally --config pgtally.toml          Start it from a file
+  pgtally tap --interface any            Or read the traffic from beside it, with no hop
+  pgtally --config pgtally.toml          Start either from a file
   pgtally top                            Watch the traffic live
   pgtally report --since 15m             See what took the time lately
+  pgtally report prod.pcap               The same, from a packet capture
   pgtally run --upstream db -- pytest    Profile one command, with no proxy running
 
 `pgtally COMMAND --help` has examples of each command.";
 
-/// Per-statement statistics for PostgreSQL, from a proxy in front of it
+/// Per-statement statistics for PostgreSQL, from a proxy in front of it or a tap beside it
 ///
 /// Without a command, pgtally is the proxy: SIGHUP reloads its file, SIGUSR2 upgrades it, and
 /// SIGTERM drains it.
@@ -58,6 +62,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Tap(serve::Tap),
     Top(top::Top),
     Report(report::Report),
     Run(run::Run),
@@ -85,6 +90,7 @@ fn main() -> ExitCode {
         signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
     let outcome = match cli.command {
         None => cli.serve.execute(),
+        Some(Command::Tap(command)) => command.execute(),
         Some(Command::Top(command)) => command.execute(),
         Some(Command::Report(command)) => command.execute(),
         Some(Command::Run(command)) => command.execute(),

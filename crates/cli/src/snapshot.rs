@@ -1,4 +1,4 @@
-//! `pgtally snapshot`: save the statistics of running proxies.
+//! `pgtally snapshot`: save the statistics of running proxies or of captures.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -8,18 +8,23 @@ use anyhow::Result;
 use pgtally_stats::Snapshot;
 
 use crate::api::Proxies;
+use crate::capture::ServerOptions;
 use crate::escape;
 use crate::output::Destination;
 use crate::report;
 use crate::source::{self, Source};
 
-/// Save the statistics of running proxies, for `report` and `diff`
+/// Save the statistics of running proxies or of captures, for `report` and `diff`
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pgtally snapshot -o before.json
   pgtally snapshot --since 10m -o incident.json
-  pgtally snapshot --url app1:6434 --url app2:6434 > fleet.json")]
+  pgtally snapshot --url app1:6434 --url app2:6434 > fleet.json
+  pgtally snapshot prod.pcap -o prod.json    Keeps the statistics, and none of the values")]
 pub struct Save {
+    /// Captures (pcap, pcapng) or snapshots to read in place of the default proxy; - is stdin
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// Write to this file, whole or not at all [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -28,6 +33,8 @@ pub struct Save {
     since: Option<Duration>,
     #[command(flatten)]
     proxies: Proxies,
+    #[command(flatten)]
+    server: ServerOptions,
 }
 
 pub fn write(snapshot: &Snapshot, destination: &Destination) -> Result<()> {
@@ -37,8 +44,8 @@ pub fn write(snapshot: &Snapshot, destination: &Destination) -> Result<()> {
 impl Save {
     pub fn execute(self) -> Result<ExitCode> {
         let destination = Destination::new(self.output.as_deref())?;
-        let sources: Vec<Source> = self.proxies.apis()?.into_iter().map(Source::from).collect();
-        write(&source::merged(&sources, self.since)?, &destination)?;
+        let sources = Source::all(&self.files, &self.proxies)?;
+        write(&source::merged(sources, self.since, &self.server)?, &destination)?;
         Ok(ExitCode::SUCCESS)
     }
 }

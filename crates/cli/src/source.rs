@@ -1,31 +1,44 @@
-//! Snapshots from files, stdin and running proxies, merged into one.
+//! Statistics from snapshot files, captures, stdin and running proxies, merged into one.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{panic, thread};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use pgtally_stats::Snapshot;
 
-use crate::api::{Access, Api, MAX_SNAPSHOT_BYTES};
+use crate::api::{Access, Api, MAX_SNAPSHOT_BYTES, Proxies};
+use crate::capture::{self, ServerOptions};
+use crate::input::Input;
 
 const SOURCES_AT_ONCE: usize = 16;
 
 pub enum Source {
-    /// `-` is stdin.
-    File(PathBuf),
+    Snapshot(Input),
+    Capture(Input),
     Proxy(Box<Api>),
 }
 
 /// Fails if any source does, since a sum with a part missing would look complete.
-pub fn merged(sources: &[Source], window: Option<Duration>) -> Result<Snapshot> {
-    let mut merged = Snapshot::default();
-    for batch in sources.chunks(SOURCES_AT_ONCE) {
+pub fn merged(
+    sources: Vec<Source>,
+    window: Option<Duration>,
+    server: &ServerOptions,
+) -> Result<Snapshot> {
+    let (mut captures, mut others) = (Vec::new(), Vec::new());
+    for source in sources {
+        match source {
+            Source::Capture(input) if window.is_none() => captures.push(input),
+            other => others.push(other),
+        }
+    }
+    let mut merged = capture::read(captures, server.server())?;
+    while !others.is_empty() {
+        let batch = others.drain(..others.len().min(SOURCES_AT_ONCE));
         thread::scope(|scope| {
             let reads: Vec<_> =
-                batch.iter().map(|source| scope.spawn(move || source.read(window))).collect();
+                batch.map(|source| scope.spawn(move || source.read(window))).collect();
             for read in reads {
                 merged.merge(read.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?);
             }
@@ -48,20 +61,37 @@ impl Source {
     pub fn named(name: &Path, access: &Access) -> Result<Source> {
         match name.to_str().filter(|name| name.contains("://")) {
             Some(url) => Ok(access.api(url)?.into()),
-            None => Ok(Source::File(name.to_owned())),
+            None => Input::open(name).map(|input| match input.is_capture() {
+                true => Source::Capture(input),
+                false => Source::Snapshot(input),
+            }),
         }
     }
 
-    pub fn read(&self, window: Option<Duration>) -> Result<Snapshot> {
+    /// The files and the proxies that were named, or else the default proxies.
+    pub fn all(files: &[PathBuf], proxies: &Proxies) -> Result<Vec<Source>> {
+        let named = files.iter().map(|file| Source::named(file, &proxies.access));
+        let mut sources = named.collect::<Result<Vec<_>>>()?;
+        if sources.is_empty() || !proxies.urls.is_empty() {
+            sources.extend(proxies.apis()?.into_iter().map(Source::from));
+        }
+        Ok(sources)
+    }
+
+    fn read(self, window: Option<Duration>) -> Result<Snapshot> {
         match self {
             Source::Proxy(api) => api.snapshot(window),
-            Source::File(file) => {
-                let name = file.display();
+            Source::Capture(input) => {
+                bail!("--since needs a running proxy: {} is a capture", input.name())
+            }
+            Source::Snapshot(input) => {
+                let name = input.name();
                 ensure!(
                     window.is_none(),
                     "--since needs a running proxy: {name} is a snapshot, which has no history"
                 );
-                let bytes = read_file(file).with_context(|| format!("cannot read {name}"))?;
+                let bytes = read_bounded(input.into_reader()?, MAX_SNAPSHOT_BYTES)
+                    .with_context(|| format!("cannot read {name}"))?;
                 Snapshot::from_json(&bytes).map_err(|error| anyhow!("{name}: {error}"))
             }
         }
@@ -72,11 +102,4 @@ impl From<Api> for Source {
     fn from(api: Api) -> Source {
         Source::Proxy(Box::new(api))
     }
-}
-
-fn read_file(file: &Path) -> Result<Vec<u8>> {
-    if file == Path::new("-") {
-        return read_bounded(io::stdin(), MAX_SNAPSHOT_BYTES);
-    }
-    read_bounded(File::open(file)?, MAX_SNAPSHOT_BYTES)
 }

@@ -11,7 +11,8 @@
  *   mean_ms: number, min_ms: number, max_ms: number, stddev_ms: number, plan_ms: number,
  *   bytes_in: number, bytes_out: number, first_seen: string, last_seen: string, truncated: boolean,
  *   callers: Caller[], estimated: boolean, estimate: Estimate | null}} Statement
- * @typedef {{statements: Statement[], other: Totals, totals: Totals, matched: number, started: string}} Statements
+ * @typedef {{statements: Statement[], other: Totals, totals: Totals, matched: number, started: string,
+ *   partial_causes?: string[]}} Statements
  * @typedef {{from_ms: number, to_ms: number, calls: number}} Bucket
  * @typedef {{time: string, seconds: number, calls: number, errors: number, total_ms: number}} Point
  * @typedef {Key & {kind: string, query: string, summary: string, parent_fingerprint: string | null,
@@ -19,8 +20,9 @@
  * @typedef {{upstream: string, pid: number | null, client: string, database: string, user: string,
  *   application: string, state: string, fingerprint: string | null, query: string | null, state_ms: number,
  *   transaction_ms: number | null}} Connection
+ * @typedef {{name: string, interface: string, port: number, host: string | null, problem: string | null}} Tap
  * @typedef {{version: string, io: string, ready: boolean, sample_rate: number, track: string,
- *   track_activity: boolean, proxies: {name: string, listen: string, upstream: string}[]}} Status
+ *   track_activity: boolean, proxies: {name: string, listen: string, upstream: string}[], taps: Tap[]}} Status
  * @typedef {{statement: Statement, buckets: Bucket[], points: Point[]}} Detail
  * @typedef {{status: Status, points: Point[], findings: Finding[], statements: Statements | null,
  *   connections: Connection[] | null, detail: Detail | null}} Reading

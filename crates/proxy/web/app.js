@@ -7,7 +7,7 @@ import { byId, html, patch } from "./dom.js";
 import { findingList } from "./findings.js";
 import { moment } from "./format.js";
 import { onKey } from "./keys.js";
-import { overview, routes } from "./overview.js";
+import { notices, overview, routes } from "./overview.js";
 import { statementTable } from "./statements.js";
 import { offerThemes } from "./theme.js";
 import { currentView, link } from "./view.js";
@@ -138,6 +138,7 @@ class Page {
     patch(byId("problem"), []);
     patch(byId("routes"), routes(status));
     patch(byId("build"), [`pgtally ${status.version} on ${status.io}`]);
+    patch(byId("notices"), notices(reading));
     patch(byId("overview"), overview(points));
     patch(byId("findings"), findingList(findings, this.#allFindings));
     patch(byId("tabs"), [tab("statements", "Statements", view), tab("connections", "Connections", view)]);

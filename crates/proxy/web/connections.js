@@ -15,6 +15,7 @@ const STATES = {
   idle_in_transaction: "Idle in transaction",
   idle_in_transaction_aborted: "Idle, aborted",
   idle: "Idle",
+  encrypted: "Encrypted",
   unobserved: "Unobserved",
 };
 
@@ -68,7 +69,7 @@ function matches(connection, { search, ...key }) {
  * @param {Connection} connection
  */
 function urgency({ state, state_ms, transaction_ms }) {
-  return state === "idle" || state === "unobserved" ? -1 : Math.floor(Math.max(state_ms, transaction_ms ?? 0) / 1000);
+  return ["idle", "encrypted", "unobserved"].includes(state) ? -1 : Math.floor(Math.max(state_ms, transaction_ms ?? 0) / 1000);
 }
 
 /**

@@ -7,8 +7,22 @@ import { html } from "./dom.js";
 const RECENT_SECONDS = 30;
 
 /** @param {import("./api.js").Status} status */
-export function routes({ proxies }) {
-  return proxies.map(({ name, listen, upstream }) => html("span", {}, html("b", {}, name), ` ${listen} → ${upstream}`));
+export function routes({ proxies, taps }) {
+  return [
+    ...proxies.map(({ name, listen, upstream }) => [name, ` ${listen} → ${upstream}`]),
+    ...taps.map((tap) => [tap.name, ` tap on ${tap.interface}, port ${tap.port}${tap.host ? ` of ${tap.host}` : ""}`]),
+  ].map(([name, route]) => html("span", {}, html("b", {}, name), route));
+}
+
+/**
+ * Why the figures are partial, and what keeps a tap from counting.
+ * @param {import("./api.js").Reading} reading
+ */
+export function notices({ status, statements }) {
+  return [
+    ...status.taps.flatMap(({ name, problem }) => (problem ? [[`Tap ${name}: `, `${problem}.`]] : [])),
+    ...(statements?.partial_causes ?? []).map((cause) => ["Partial figures. ", cause]),
+  ].map(([headline, text]) => html("p", {}, html("b", {}, headline), text));
 }
 
 /** @param {import("./api.js").Point[]} points */

@@ -145,6 +145,9 @@ function nothing({ track, proxies }, { search, since }) {
   if (since) {
     return emptyState("No statement ran in this period", html("p", {}, html("a", { href: link({ since: "" }) }, "Show all time")));
   }
+  if (proxies.length === 0) {
+    return emptyState("No statements yet", html("p", {}, "The tap counts each statement that reaches the server over TCP, without TLS."));
+  }
   return emptyState(
     "No statements yet",
     html("p", {}, "Point a client at the proxy instead of the server, with its usual user and password:"),

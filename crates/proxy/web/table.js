@@ -50,5 +50,5 @@ export function emptyState(heading, ...explanation) {
  * @param {import("./api.js").Status} status
  */
 export function login({ upstream, database, user }, status) {
-  return `${user} on ${database}${status.proxies.length > 1 ? ` at ${upstream}` : ""}`;
+  return `${user} on ${database}${status.proxies.length + status.taps.length > 1 ? ` at ${upstream}` : ""}`;
 }

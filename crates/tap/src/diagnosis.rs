@@ -11,6 +11,8 @@ pub struct Counts {
     pub packets: [u64; 2],
     /// Places where a connection lacks bytes.
     pub gaps: u64,
+    /// Attempts to connect that the server refused or never answered.
+    pub unreachable: u64,
     /// Packets that the snap length cut, and the most that was kept of one.
     pub cut_packets: u64,
     pub snap_length: usize,
@@ -18,6 +20,24 @@ pub struct Counts {
     pub other_packets: u64,
     /// Another port to which a PostgreSQL start-up packet went.
     pub other_port: Option<u16>,
+}
+
+/// All that a tap counts besides statements.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Figures {
+    pub counts: Counts,
+    pub dropped_packets: u64,
+    pub accepted_logins: u64,
+    pub rejected_logins: u64,
+    pub abandoned_logins: u64,
+    pub cancel_requests: u64,
+    /// Connections whose login was not seen, but for the encrypted ones.
+    pub joined_connections: u64,
+    pub encrypted_connections: u64,
+    pub encrypted_bytes: u64,
+    /// Connections that speak another protocol.
+    pub foreign_connections: u64,
 }
 
 /// A fault in what was captured, with its remedy.
@@ -80,11 +100,59 @@ impl Counts {
     }
 }
 
+impl Figures {
+    pub fn diagnose(&self, server: Server) -> Option<Diagnosis> {
+        let plain = self.accepted_logins + self.joined_connections;
+        self.counts.diagnose(server).or(match plain {
+            0 if self.encrypted_connections > 0 => Some(Diagnosis::OnlyEncrypted),
+            0 if self.foreign_connections > 0 && self.rejected_logins == 0 => {
+                Some(Diagnosis::NotPostgres(server))
+            }
+            _ => None,
+        })
+    }
+
+    /// What has made the statistics partial since `earlier`, as sentences for their readers.
+    pub(crate) fn partial_causes(&self, earlier: &Figures) -> impl Iterator<Item = &'static str> {
+        let causes = [
+            (
+                self.dropped_packets > earlier.dropped_packets,
+                "The tap dropped packets that came faster than it read, so some calls are missing.",
+            ),
+            (
+                self.counts.gaps > earlier.counts.gaps,
+                "The tap met gaps in connections, so some calls are missing.",
+            ),
+            (
+                self.encrypted_bytes > earlier.encrypted_bytes,
+                "The tap cannot read encrypted connections, so their calls are missing.",
+            ),
+        ];
+        causes.into_iter().filter_map(|(applies, cause)| applies.then_some(cause))
+    }
+}
+
+impl AddAssign for Figures {
+    fn add_assign(&mut self, more: Figures) {
+        self.counts += more.counts;
+        self.dropped_packets = self.dropped_packets.saturating_add(more.dropped_packets);
+        self.accepted_logins += more.accepted_logins;
+        self.rejected_logins += more.rejected_logins;
+        self.abandoned_logins += more.abandoned_logins;
+        self.cancel_requests += more.cancel_requests;
+        self.joined_connections += more.joined_connections;
+        self.encrypted_connections += more.encrypted_connections;
+        self.encrypted_bytes += more.encrypted_bytes;
+        self.foreign_connections += more.foreign_connections;
+    }
+}
+
 impl AddAssign for Counts {
     fn add_assign(&mut self, more: Counts) {
         self.packets[0] += more.packets[0];
         self.packets[1] += more.packets[1];
         self.gaps += more.gaps;
+        self.unreachable += more.unreachable;
         self.cut_packets += more.cut_packets;
         self.snap_length = self.snap_length.max(more.snap_length);
         self.other_packets += more.other_packets;

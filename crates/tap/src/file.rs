@@ -97,17 +97,40 @@ impl<R: Read> CaptureFile<R> {
         Ok(CaptureFile { source, buffer, start: 0, end, offset: 0, format })
     }
 
+    /// The stamp of the packet that comes next.
+    pub fn next_time(&mut self) -> Result<Option<u64>, FileError> {
+        let mut time = None;
+        self.read_while(|packet| {
+            time = Some(packet.time);
+            false
+        })?;
+        Ok(time)
+    }
+
     /// Gives `take` every packet, up to the end of the file or its first flaw.
     pub fn read(&mut self, mut take: impl FnMut(&Packet<'_>)) -> Result<Option<Flaw>, FileError> {
+        self.read_while(|packet| {
+            take(packet);
+            true
+        })
+    }
+
+    /// The packet that `take` refuses stays unread.
+    fn read_while(
+        &mut self,
+        mut take: impl FnMut(&Packet<'_>) -> bool,
+    ) -> Result<Option<Flaw>, FileError> {
         let flaw = loop {
             let unread = &self.buffer[self.start..self.end];
             match self.format.parse(unread) {
                 Ok((rest, packet)) => {
-                    self.start += unread.offset(rest);
                     if let Some(packet) = packet {
                         self.format.has_packets = true;
-                        take(&packet);
+                        if !take(&packet) {
+                            break None;
+                        }
                     }
+                    self.start += unread.offset(rest);
                 }
                 Err(nom::Err::Incomplete(needed)) => {
                     let needed = if let nom::Needed::Size(size) = needed { size.get() } else { 1 };

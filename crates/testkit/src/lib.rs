@@ -29,6 +29,7 @@ mod scratch;
 mod script;
 mod successors;
 mod wait;
+mod witness;
 
 pub use backend::{Message, Reply};
 pub use cargo::{build_proxy, build_release_proxy, cargo};
@@ -45,3 +46,4 @@ pub use script::Script;
 pub use serde_json::{Value, json};
 pub use successors::Successors;
 pub use wait::{PATIENCE, eventually, eventually_some, poll};
+pub use witness::Witness;

@@ -2,7 +2,9 @@
 
 use std::env;
 use std::ffi::OsStr;
+use std::net::Ipv4Addr;
 use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
 
 use crate::{run, tools};
@@ -24,8 +26,21 @@ pub fn isolated(test: impl FnOnce()) {
     assert!(output.contains(" 1 passed"), "{name} did not run:\n{output}");
 }
 
+/// Runs all the other tests of this program again, in one new namespace.
+#[track_caller]
+pub fn repeat_others_isolated() {
+    let name = thread::current().name().expect("a test's thread has its name").to_owned();
+    run(command(env::current_exe().expect("a test knows its program")).args(["--skip", &name]));
+}
+
 pub fn is_isolated() -> bool {
     env::var_os(INSIDE).is_some()
+}
+
+/// A loopback address of its own for each caller, by which a tap can tell its traffic apart.
+pub fn unused_host() -> Ipv4Addr {
+    static NEXT: AtomicU32 = AtomicU32::new(Ipv4Addr::new(127, 1, 0, 1).to_bits());
+    Ipv4Addr::from_bits(NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
 /// Starts `program` with a loopback interface alone, and every capability over it. It needs no root.

@@ -2,6 +2,7 @@
 
 mod relay;
 mod statistics;
+mod tap;
 
 use crate::case::Experiment;
 
@@ -10,6 +11,9 @@ pub use statistics::{CALL, ORM, SET, with_argument};
 pub fn all() -> Vec<Experiment> {
     vec![
         relay::relay(),
+        tap::beside(),
+        tap::hot(),
+        tap::floods(),
         statistics::hot(),
         statistics::arguments(),
         statistics::protocols(),

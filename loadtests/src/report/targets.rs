@@ -43,6 +43,11 @@ impl Targets {
         }
     }
 
+    pub fn add_ratio(&mut self, case: &str, what: &str, ratio: f64, bound: Bound) {
+        let (case, what, bound) = (case.to_owned(), what.to_owned(), Some(bound));
+        self.rows.push(Row { case, what, ratio: Some(ratio), interval: None, bound, caveat: "" });
+    }
+
     pub fn add_estimate(&mut self, case: &str, what: &str, ratio: f64, bound: Bound) {
         let (case, what) = (case.to_owned(), what.to_owned());
         self.rows.push(Row {

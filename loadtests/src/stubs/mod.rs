@@ -1,10 +1,11 @@
 //! Small servers that this program runs as child processes, so that their CPU is their own.
 
 mod blind;
+mod capture;
 mod stand_in;
 
 use std::io::{self, BufRead, BufReader};
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::process::{self, Command, Stdio};
 use std::{env, thread};
 
@@ -20,6 +21,7 @@ pub enum Role {
     Floor { upstream: u16 },
     Tokio { upstream: u16 },
     StandIn,
+    Capture { host: IpAddr, port: u16 },
 }
 
 pub struct Stub {
@@ -44,6 +46,7 @@ impl Role {
         Ok(match self {
             Role::Floor { upstream } => blind::on_epoll(listener, upstream),
             Role::Tokio { upstream } => runtime()?.block_on(blind::on_tokio(listener, upstream)),
+            Role::Capture { host, port } => capture::count_packets(host, port),
             Role::StandIn => runtime()?.block_on(stand_in::serve(listener)),
         }?)
     }

@@ -16,13 +16,14 @@ use pgtally_stats::{Filter, MAX_HISTORY, Snapshot};
 
 use self::selection::{Selection, Sort};
 use crate::api::Proxies;
+use crate::capture::ServerOptions;
 use crate::escape;
 use crate::output::Destination;
 use crate::source::{self, Source};
 
 const ROWS_FOR_PEOPLE: usize = 20;
 
-/// Print the heaviest statements and the findings, of running proxies or of snapshots
+/// Print the heaviest statements and the findings, of running proxies, snapshots or captures
 ///
 /// Several sources are merged into one report.
 #[derive(clap::Args)]
@@ -31,9 +32,11 @@ const ROWS_FOR_PEOPLE: usize = 20;
   pgtally report --sort errors --details -n 3       The three that fail most, with their callers
   pgtally report --search orders --sort p99         The slowest statements on one table
   pgtally report --url app1:6434 --url app2:6434    Two proxies as one
-  pgtally report monday.json --format csv           A snapshot, for a spreadsheet")]
+  pgtally report monday.json --format csv           A snapshot, for a spreadsheet
+  pgtally report prod.pcap                          A packet capture
+  tcpdump -w - port 5432 | pgtally report -         The traffic until Ctrl-C")]
 pub struct Report {
-    /// Snapshot files to read in place of the default proxy; - is stdin
+    /// Snapshots or captures (pcap, pcapng) to read in place of the default proxy; - is stdin
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -41,6 +44,8 @@ pub struct Report {
     /// Only the recent past, such as 15m; at most 1h
     #[arg(long, value_name = "DURATION", value_parser = window)]
     since: Option<Duration>,
+    #[command(flatten)]
+    server: ServerOptions,
     #[command(flatten)]
     layout: Layout,
 }
@@ -95,12 +100,8 @@ pub fn window(text: &str) -> Result<Duration> {
 impl Report {
     pub fn execute(self) -> Result<ExitCode> {
         let destination = self.layout.destination()?;
-        let named = self.files.iter().map(|file| Source::named(file, &self.proxies.access));
-        let mut sources = named.collect::<Result<Vec<_>>>()?;
-        if sources.is_empty() || !self.proxies.urls.is_empty() {
-            sources.extend(self.proxies.apis()?.into_iter().map(Source::from));
-        }
-        self.layout.write(source::merged(&sources, self.since)?, &destination)?;
+        let sources = Source::all(&self.files, &self.proxies)?;
+        self.layout.write(source::merged(sources, self.since, &self.server)?, &destination)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -6,8 +6,18 @@ use pgtally_testkit::{Config, free_port};
 
 use crate::harness::*;
 
-const COMMANDS: [&str; 9] =
-    ["top", "report", "run", "snapshot", "diff", "reset", "check", "normalize", "completions"];
+const COMMANDS: [&str; 10] = [
+    "tap",
+    "top",
+    "report",
+    "run",
+    "snapshot",
+    "diff",
+    "reset",
+    "check",
+    "normalize",
+    "completions",
+];
 
 #[test]
 fn every_command_has_examples_and_a_place_in_the_manual() {

@@ -3,6 +3,7 @@
 mod dashboard;
 mod prometheus;
 mod systemd;
+mod tap;
 
 use std::fs;
 use std::net::SocketAddr;

@@ -4,19 +4,22 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use pgtally_testkit::{Config, Installation, Postgres, Proxy, run};
+use pgtally_testkit::{Config, Installation, Postgres, Proxy, Witness, network, run};
 
 pub struct Site {
     pub postgres: &'static Postgres,
     pub proxy: Proxy,
     /// Has the empty table `fruit`.
     pub database: String,
+    witness: Witness,
 }
 
 /// Runs `check` on the newest server and on the oldest, with one I/O driver each.
 pub fn on_both_servers(check: impl Fn(&Site)) {
     check(&Site::on_newest());
-    check(&Site::new(&OLDEST, "epoll"));
+    if !network::is_isolated() {
+        check(&Site::new(&OLDEST, "epoll"));
+    }
 }
 
 /// A file in `programs`.
@@ -59,16 +62,25 @@ impl Site {
         println!("PostgreSQL {}, io = {io}", postgres.installation().major());
         let database = format!("site_{}", postgres.sql("SELECT txid_current()"));
         postgres.sql(&format!("CREATE DATABASE {database} TEMPLATE template0"));
-        let config = Config::new(postgres.address()).io(io);
-        let site =
-            Site { postgres, proxy: Proxy::start(env!("CARGO_BIN_EXE_pgtally"), config), database };
+        let witness = Witness::start(env!("CARGO_BIN_EXE_pgtally"), postgres, "");
+        let config = Config::new(witness.upstream()).io(io);
+        let proxy = Proxy::start(env!("CARGO_BIN_EXE_pgtally"), config);
+        let site = Site { postgres, proxy, database, witness };
         site.direct("CREATE TABLE fruit (id int PRIMARY KEY, name text)");
         site
     }
 }
 
+impl Drop for Site {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.witness.assert_agrees_with(&self.proxy);
+        }
+    }
+}
+
 pub fn server(installation: Installation) -> Postgres {
-    let builder = Postgres::builder().installation(installation).setting("wal_level", "logical");
+    let builder = Witness::server().installation(installation).setting("wal_level", "logical");
     builder.setting("max_wal_senders", 10).setting("max_replication_slots", 10).start()
 }
 

@@ -107,7 +107,7 @@ fn a_copy_that_fails_before_reading_has_both_syncs_answered() {
         ];
         let mut client = rig.connect();
         for (copy, sqlstate) in failures {
-            rig.proxy.reset();
+            rig.reset();
             client.exchange(Batch::new().extended(copy, &[]).sync()).fails(sqlstate);
             let rest = Batch::new().copy_data("11\n").copy_done().sync();
             assert_eq!(client.exchange(rest).kinds(), "Z");
@@ -124,7 +124,7 @@ fn a_pipeline_stays_paired_whichever_way_its_copy_fails() {
             (COPY_IN, "22P02", "12GEZ12DCZ"),
             ("COPY item_view FROM STDIN", "42809", "12GEZZ12DCZ"),
         ] {
-            rig.proxy.reset();
+            rig.reset();
             let mut client = rig.connect();
             let failing = Batch::new().extended(copy, &[]).sync().copy_data("eleven\n").copy_done();
             client.send(failing.sync().extended(NEXT, &[]).sync());

@@ -29,7 +29,7 @@ fn a_fatal_error_ends_the_running_statement_only_and_reaches_the_client() {
         let simple = Batch::new().query(format!("{SELECT}; {NEXT}")).query(NEXT);
         let extended = Batch::new().extended(SELECT, &[]).extended(NEXT, &[]).sync();
         for batch in [simple, extended] {
-            rig.proxy.reset();
+            rig.reset();
             let mut client = blocked(rig, batch);
             terminate(rig, &client);
             client.until_closed().fails("57P01");

@@ -116,7 +116,7 @@ fn a_portal_ends_with_its_transaction_or_a_close() {
         let endings = ["COMMIT", "ROLLBACK; BEGIN", "CLOSE p", "CLOSE ALL"]
             .map(|sql| Batch::new().query(sql));
         for ending in endings.into_iter().chain([Batch::new().close_portal("p").sync()]) {
-            rig.proxy.reset();
+            rig.reset();
             let mut client = suspended(rig, "p");
             client.exchange(ending).ok();
             assert_is_gone(rig, &mut client, "p");

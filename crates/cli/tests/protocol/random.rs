@@ -52,7 +52,7 @@ fn find_fault(rig: &Rig, steps: &[Batch], piece: usize) -> Option<String> {
         conversation.as_ref().chunks(piece).for_each(|bytes| client.send(bytes));
         client.until_closed()
     };
-    rig.proxy.reset();
+    rig.reset();
     let (reply, direct) = (play(rig.connect()), play(rig.connect_directly()));
     if reply != direct {
         return Some(format!("the answer was {reply:?}, but directly {direct:?}"));

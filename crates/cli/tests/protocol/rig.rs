@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 
 use pgtally_testkit::{
-    Config, Installation, PASSWORD, Postgres, Proxy, Script, Startup, USER, Value, eventually,
+    Config, Installation, PASSWORD, Postgres, Proxy, Script, Startup, USER, Value, Witness,
+    eventually, network,
 };
 
 use crate::ledger::{Ledger, fingerprint};
@@ -14,6 +15,7 @@ pub struct Rig {
     /// A connection that goes past the proxy.
     pub direct: Script,
     startup: Startup,
+    witness: Witness,
 }
 
 /// Holds the conversation on the newest server with each I/O driver, and on the oldest.
@@ -24,14 +26,14 @@ pub fn everywhere(conversation: impl Fn(&mut Rig)) {
 /// The same, with lines for the proxy's `[stats]`.
 pub fn everywhere_with(stats: &str, conversation: impl Fn(&mut Rig)) {
     for (postgres, io) in [(&NEWEST, "epoll"), (&NEWEST, "auto"), (&OLDEST, "auto")] {
-        conversation(&mut Rig::new(postgres, io, stats));
+        Rig::hold(&conversation, postgres, io, stats);
     }
 }
 
 /// For what old servers lack, or do differently.
 pub fn on_newest(conversation: impl Fn(&mut Rig)) {
     for io in ["epoll", "auto"] {
-        conversation(&mut Rig::new(&NEWEST, io, ""));
+        Rig::hold(&conversation, &NEWEST, io, "");
     }
 }
 
@@ -68,6 +70,10 @@ impl Rig {
         self.entry(sql)[field].as_f64().unwrap()
     }
 
+    pub fn reset(&self) {
+        self.witness.reset_with(&self.proxy);
+    }
+
     /// For ends that the client does not see: the proxy is done with its last connection.
     pub fn wait_for_no_connection(&self) {
         eventually("the connection is gone", || self.proxy.activity().is_empty());
@@ -84,14 +90,30 @@ impl Rig {
         self.direct.query("BEGIN; LOCK items");
     }
 
+    /// A tap is the same with any driver and server, so it is given one pair.
+    fn hold(
+        conversation: impl Fn(&mut Rig),
+        postgres: &'static LazyLock<Postgres>,
+        io: &str,
+        stats: &str,
+    ) {
+        if !network::is_isolated() || (io != "epoll" && std::ptr::eq(postgres, &NEWEST)) {
+            let mut rig = Rig::new(postgres, io, stats);
+            conversation(&mut rig);
+            rig.witness.assert_agrees_with(&rig.proxy);
+        }
+    }
+
     fn new(postgres: &'static Postgres, io: &str, stats: &str) -> Rig {
         println!("PostgreSQL {}, io = {io}", postgres.installation().major());
         let mut direct = Script::connect(postgres.port());
         let schema = format!("test_{}", direct.query("SELECT txid_current()").value());
         direct.query(format!("CREATE SCHEMA {schema}; SET search_path = {schema}; {TABLES}"));
-        let config = Config::new(postgres.address()).io(io).set("stats", stats);
+        let witness = Witness::start(env!("CARGO_BIN_EXE_pgtally"), postgres, stats);
+        let config = Config::new(witness.upstream()).io(io).set("stats", stats);
         let proxy = Proxy::start(env!("CARGO_BIN_EXE_pgtally"), config);
-        Rig { postgres, proxy, direct, startup: Startup::new().parameter("search_path", &schema) }
+        let startup = Startup::new().parameter("search_path", &schema);
+        Rig { postgres, proxy, direct, startup, witness }
     }
 }
 
@@ -118,7 +140,7 @@ static NEWEST: LazyLock<Postgres> = LazyLock::new(|| start(Installation::newest(
 static OLDEST: LazyLock<Postgres> = LazyLock::new(|| start(Installation::oldest()));
 
 fn start(installation: Installation) -> Postgres {
-    let postgres = Postgres::builder().installation(installation).setting("wal_level", "logical");
+    let postgres = Witness::server().installation(installation).setting("wal_level", "logical");
     let postgres = postgres.setting("max_wal_senders", 10).start();
     if postgres.installation().major() >= 16 {
         // Unoptimised, the usual 4,096 rounds would be most of each test's time.

@@ -110,7 +110,7 @@ fn a_stray_quote_leaks_no_value() {
         client.try_query(sql).fails("42601");
         assert_only_rejected(rig, "DELETE FROM items WHERE name =");
 
-        rig.proxy.reset();
+        rig.reset();
         client.exchange(Batch::new().extended(sql, &[]).sync()).fails("42601");
         assert_only_rejected(rig, "DELETE FROM items WHERE name =");
     });
@@ -124,7 +124,7 @@ fn a_position_counts_characters() {
         for encoding in ["UTF8", "SQL_ASCII"] {
             rig.connect_with("client_encoding", encoding).try_query(&sql).fails("42601");
             assert_only_rejected(rig, "DELETE FROM items WHERE");
-            rig.proxy.reset();
+            rig.reset();
         }
     });
 }
@@ -144,7 +144,7 @@ fn a_position_counts_bytes_on_a_server_in_sql_ascii() {
             let startup = startup.parameter("client_encoding", encoding);
             Script::connect_with(rig.proxy.port(), &startup).try_query(&sql).fails("42601");
             assert_only_rejected(rig, "DELETE FROM items WHERE");
-            rig.proxy.reset();
+            rig.reset();
         }
     });
 }

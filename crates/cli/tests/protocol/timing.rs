@@ -34,7 +34,7 @@ fn completions_that_arrive_together_share_the_interval_equally() {
         let mut client = rig.connect();
         let pipeline = Batch::new().extended(SLEEP, &[]).extended(SELECT, &[]).sync();
         for batch in [Batch::new().query(format!("{SLEEP}; {SELECT}")), pipeline] {
-            rig.proxy.reset();
+            rig.reset();
             let seen = timed(&mut client, batch);
             let [sleep, select] = [SLEEP, SELECT].map(|sql| rig.figure(sql, "total_ms"));
             assert!((sleep - select).abs() < 0.01, "{sleep} and {select}");

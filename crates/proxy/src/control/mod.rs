@@ -11,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 use pgtally_observe::{Activity, Source, Sources, Summary, open_pauses};
 use pgtally_relay::Clock;
 use pgtally_stats::{Finding, OpenPause, Registry, Snapshot, with_open_pauses};
+use pgtally_tap::Taps;
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::info;
 
@@ -24,6 +25,7 @@ use crate::upgrade::Predecessors;
 pub(crate) struct Control {
     pub registry: Arc<Registry>,
     pub sources: Arc<Sources>,
+    pub taps: Arc<Taps>,
     pub active: watch::Sender<Arc<Active>>,
     pub driver: &'static str,
     pub clock: Clock,
@@ -68,6 +70,7 @@ impl Control {
     pub fn new(
         active: Active,
         registry: Arc<Registry>,
+        taps: Arc<Taps>,
         driver: &'static str,
         clock: Clock,
         reloads: mpsc::Sender<ReloadRequest>,
@@ -80,6 +83,7 @@ impl Control {
             sources,
             predecessors,
             upgrades: OnceLock::new(),
+            taps,
             active: watch::Sender::new(Arc::new(active)),
             driver,
             clock,

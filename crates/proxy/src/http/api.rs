@@ -109,6 +109,10 @@ async fn status(State(control): Shared, uri: Uri) -> Answer {
         let connections: usize = old.connections.values().sum();
         json!({ "pid": old.pid, "version": old.version, "since": timestamp(old.since), "connections": connections })
     });
+    let taps = control.taps.figures().into_iter().map(|(tap, figures)| {
+        let problem = figures.diagnose(tap.server()).map(|problem| problem.to_string());
+        json!({ "name": tap.name, "interface": tap.interface, "port": tap.port, "host": tap.host, "problem": problem })
+    });
     let status = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "pid": std::process::id(),
@@ -120,6 +124,7 @@ async fn status(State(control): Shared, uri: Uri) -> Answer {
         "track": settings.stats.track.to_string(),
         "track_activity": settings.stats.track_activity,
         "proxies": proxies.collect::<Vec<_>>(),
+        "taps": taps.collect::<Vec<_>>(),
     });
     Ok(Json(status).into_response())
 }

@@ -2,6 +2,7 @@
 
 mod family;
 mod statements;
+mod taps;
 mod upstreams;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub(crate) async fn render(control: &Arc<Control>) -> prometheus::Result<String>
     let text = control.scrape(move |registry, summaries| {
         let mut families = statements::families(&registry.scrape());
         families.extend(upstreams::families(&summaries, &shared.active().settings.proxies));
+        families.extend(taps::families(&shared.taps.figures()));
         families.extend(service_families(&shared));
         families.extend(ProcessCollector::for_self().collect());
         families.retain(|family| !family.get_metric().is_empty());

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 use pgtally_stats::units::nanos;
+use pgtally_tap::Sockets;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tracing::{error, info, warn};
@@ -15,7 +16,7 @@ use tracing::{error, info, warn};
 use super::background::blocking;
 use super::error::{Fault, ServiceError};
 use super::hand_over::{HandedOver, hand_over};
-use super::lifecycle::Service;
+use super::lifecycle::{Service, open_taps};
 use super::parts::Parts;
 use super::retired::retire;
 use super::signals::Signals;
@@ -28,10 +29,20 @@ const PREDECESSOR_CHECK: Duration = Duration::from_millis(50);
 /// Runs the proxy until SIGTERM or SIGINT has drained it, or its last connection has ended after
 /// an upgrade. SIGHUP reloads `file`, and SIGUSR2 upgrades.
 pub async fn serve(settings: Settings, file: Option<PathBuf>) -> Result<(), ServiceError> {
+    let taps = open_taps(&settings)?;
+    serve_with(settings, file, taps).await
+}
+
+/// Like [`serve`], for a caller that has called [`open_taps`] while it had one thread.
+pub async fn serve_with(
+    settings: Settings,
+    file: Option<PathBuf>,
+    taps: Sockets,
+) -> Result<(), ServiceError> {
     let mut signals = Signals::listen()?;
     descriptors::raise_limit();
     descriptors::warn_if_short(&settings);
-    let service = start(settings, file).await?;
+    let service = start(settings, file, taps).await?;
     let unheard = |error: &_| warn!(%error, "cannot listen for `reload --pid` and `upgrade --pid`");
     let requests = requests::listen(&service.parts.control).inspect_err(unheard).ok();
     service.announce();
@@ -51,12 +62,16 @@ pub async fn serve(settings: Settings, file: Option<PathBuf>) -> Result<(), Serv
     Ok(())
 }
 
-async fn start(settings: Settings, file: Option<PathBuf>) -> Result<Service, ServiceError> {
+async fn start(
+    settings: Settings,
+    file: Option<PathBuf>,
+    taps: Sockets,
+) -> Result<Service, ServiceError> {
     let failed = |cause| Fault::System { action: "take over from the old process", cause };
     let Some((old, inheritance)) = take_over::receive().map_err(failed)? else {
-        return Service::start_with(settings, file, systemd::inherited_sockets()?, None);
+        return Service::start_with(settings, file, systemd::inherited_sockets()?, taps, None);
     };
-    let service = Service::start_with(settings, file, Vec::new(), Some(inheritance))?;
+    let service = Service::start_with(settings, file, Vec::new(), taps, Some(inheritance))?;
     let Parts { control, relay, listeners, .. } = &*service.parts;
     old.replace(&control.predecessors).map_err(failed)?;
     service.background.store.lock().await.is_handed_over = false;

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use pgtally_relay::RelayError;
+use pgtally_tap::TapError;
 
 use crate::settings::{ConfigError, SecretError};
 
@@ -19,6 +20,10 @@ pub(super) enum Fault {
     Config(ConfigError),
     #[error(transparent)]
     Relay(RelayError),
+    #[error(transparent)]
+    Tap(TapError),
+    #[error("tap.{0}: a new tap needs a restart, since the privilege to capture is not kept")]
+    NewTap(String),
     #[error("{key}: {cause}")]
     Secret { key: &'static str, cause: SecretError },
     #[error("{section}.listen: cannot listen on {address}: {cause}")]

@@ -7,12 +7,13 @@ use std::sync::atomic::Ordering;
 
 use pgtally_relay::check_certificates;
 use pgtally_stats::Snapshot;
+use pgtally_tap::Sockets;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tracing::info;
 
-use super::background::Background;
-use super::error::ServiceError;
+use super::background::{Background, blocking};
+use super::error::{Fault, ServiceError};
 use super::listeners::Listeners;
 use super::parts::{Parts, activate};
 use super::save::Store;
@@ -32,10 +33,16 @@ pub fn check(settings: &Settings) -> Result<(), ServiceError> {
     Ok(settings.proxies.iter().try_for_each(check_certificates)?)
 }
 
+/// Opens the sockets of the taps, and takes `CAP_NET_RAW` from this thread and those that it starts.
+pub fn open_taps(settings: &Settings) -> Result<Sockets, ServiceError> {
+    Ok(Sockets::open(&settings.taps, settings.workers, Vec::new()).map_err(Fault::Tap)?)
+}
+
 impl Service {
     /// Listens on all addresses when it returns. `file` is what a reload reads.
     pub async fn start(settings: Settings, file: Option<PathBuf>) -> Result<Service, ServiceError> {
-        Service::start_with(settings, file, Vec::new(), None).inspect(Service::announce)
+        let taps = open_taps(&settings)?;
+        Service::start_with(settings, file, Vec::new(), taps, None).inspect(Service::announce)
     }
 
     /// The name and the bound address of each proxy.
@@ -57,6 +64,8 @@ impl Service {
             listener.close().await;
         }
         self.parts.relay.stop().await;
+        let taps = Arc::clone(&self.parts.control.taps);
+        blocking(move || taps.stop()).await;
         self.background.finish().await
     }
 
@@ -71,6 +80,7 @@ impl Service {
         settings: Settings,
         file: Option<PathBuf>,
         inherited: Vec<OwnedFd>,
+        taps: Sockets,
         mut inheritance: Option<Inheritance>,
     ) -> Result<Service, ServiceError> {
         let active = activate(settings)?;
@@ -84,7 +94,8 @@ impl Service {
             None => active.settings.stats.save.as_deref().and_then(|path| store.load(path)),
         };
         let (reloads, requests) = mpsc::channel(1);
-        let parts = Arc::new(Parts::start(active, saved, file, inherited, inheritance, reloads)?);
+        let parts =
+            Arc::new(Parts::start(active, saved, file, inherited, taps, inheritance, reloads)?);
         let background = Background::start(&parts.control, store)?;
         let reloads = tokio::spawn(Arc::clone(&parts).serve_reloads(requests));
         Ok(Service { parts, background, reloads })

@@ -11,6 +11,7 @@ use pgtally_relay::listener::{Bound, Listener};
 use pgtally_relay::{Clock, Relay};
 use pgtally_session::Budgets;
 use pgtally_stats::{Registry, Snapshot};
+use pgtally_tap::{Sockets, Taps};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, mpsc};
 use tracing::{error, info, warn};
@@ -38,6 +39,7 @@ impl Parts {
         saved: Option<Snapshot>,
         file: Option<PathBuf>,
         mut inherited: Vec<OwnedFd>,
+        taps: Sockets,
         inheritance: Option<Inheritance>,
         reloads: mpsc::Sender<ReloadRequest>,
     ) -> Result<Parts, ServiceError> {
@@ -66,13 +68,17 @@ impl Parts {
             registry.configure(settings.for_registry());
         }
         let budgets = Budgets::default();
+        let taps =
+            Taps::start(taps, &settings.for_sessions(), &registry, &budgets, move || clock.now());
+        let taps = Arc::new(taps.map_err(Fault::Tap)?);
         let relay = Relay::start(&settings.for_relay(), &registry, budgets, clock, handed)?;
         let relay = Arc::new(relay);
         active.listeners = relay.listeners();
         announce(&active.listeners, &[]);
-        let control = Control::new(active, registry, relay.driver(), clock, reloads);
+        let control = Control::new(active, registry, taps, relay.driver(), clock, reloads);
         let control = control.map_err(|cause| Fault::System { action: "start a thread", cause })?;
         control.sources.add(relay.clone());
+        control.sources.add(control.taps.clone());
         relay.share_limits_with(control.predecessors.clone());
 
         let control = Arc::new(control);
@@ -130,6 +136,7 @@ impl Parts {
         control.registry.configure(new.for_registry());
         new.proxies.iter().for_each(|proxy| control.registry.add_upstream(&proxy.name));
         self.relay.commit(prepared);
+        control.taps.configure(&new.taps, &new.for_sessions());
         if descriptors::needed(new) > descriptors::needed(old) {
             descriptors::warn_if_short(new);
         }
@@ -184,6 +191,9 @@ fn announce(proxies: &[(String, ListenAddress)], known: &[(String, ListenAddress
 
 /// The keys that `new` adds or changes, unless one of them needs a restart.
 fn changed_keys(old: &Settings, new: &Settings) -> Result<Vec<String>, Fault> {
+    if let Some(tap) = new.taps.iter().find(|tap| old.taps.iter().all(|old| old.name != tap.name)) {
+        return Err(Fault::NewTap(tap.name.clone()));
+    }
     let old = old.list();
     let changed = new.list().into_iter().filter(|setting| !old.contains(setting));
     changed

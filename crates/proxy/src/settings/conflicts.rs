@@ -30,8 +30,8 @@ pub(super) fn check(settings: &Settings) -> Result<(), Conflict> {
         return Err(Conflict { section: "console", index: 0, key: "password_file", cause });
     }
     let in_proxy = |index, key, cause| Err(Conflict { section: "proxy", index, key, cause });
-    if settings.proxies.is_empty() {
-        let cause = "missing; add a [[proxy]] table with upstream = \"HOST:PORT\"";
+    if settings.proxies.is_empty() && settings.taps.is_empty() {
+        let cause = "missing; add a [[proxy]] table with upstream = \"HOST:PORT\", or a [[tap]]";
         return in_proxy(0, "upstream", cause.to_owned());
     }
     for (index, proxy) in settings.proxies.iter().enumerate() {
@@ -46,6 +46,7 @@ pub(super) fn check(settings: &Settings) -> Result<(), Conflict> {
             return in_proxy(index, key, cause.to_owned());
         }
     }
+    distinct_taps(settings)?;
     distinct_listeners(settings)?;
     match settings.proxies.iter().position(|proxy| loops(proxy, &settings.proxies)) {
         Some(index) => {
@@ -80,6 +81,18 @@ fn incomplete_tls(proxy: &ProxySettings) -> Option<(&'static str, &'static str)>
         )),
         _ => None,
     }
+}
+
+fn distinct_taps(settings: &Settings) -> Result<(), Conflict> {
+    for (index, tap) in settings.taps.iter().enumerate() {
+        let proxies = settings.proxies.iter().map(|proxy| &proxy.name);
+        let earlier = settings.taps[..index].iter().map(|tap| &tap.name);
+        if proxies.chain(earlier).any(|name| *name == tap.name) {
+            let cause = format!("duplicate: another tap or proxy is named {:?}", tap.name);
+            return Err(Conflict { section: "tap", index, key: "name", cause });
+        }
+    }
+    Ok(())
 }
 
 fn distinct_listeners(settings: &Settings) -> Result<(), Conflict> {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use pgtally_relay::ProxySettings;
 use pgtally_relay::address::UpstreamAddress;
 use pgtally_sql::Folding;
+use pgtally_tap::TapSettings;
 use toml::de::DeTable;
 
 use super::conflicts::{self, Conflict};
@@ -16,6 +17,7 @@ use super::section::{Section, line_at};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_PROXIES: usize = 256;
+const MAX_TAPS: usize = 64;
 
 impl Settings {
     /// Reads and validates a file. Relative paths in it start at the file's folder.
@@ -35,8 +37,14 @@ pub(super) fn parse(source: &str, base: &Path) -> Result<Settings, ConfigError> 
     if sections.len() > MAX_PROXIES {
         return Err(top.error("proxy", format!("the limit is {MAX_PROXIES} proxies")));
     }
+    let taps = top.children("tap")?;
+    if taps.len() > MAX_TAPS {
+        return Err(top.error("tap", format!("the limit is {MAX_TAPS} taps")));
+    }
+    let taps = taps.iter().zip(1..).map(|(section, number)| tap(section, number, sections.len()));
     let mut settings = top.read(Settings {
         proxies: sections.iter().zip(1..).map(proxy).collect::<Result<_, _>>()?,
+        taps: taps.collect::<Result<_, _>>()?,
         http: top.read_child()?,
         console: top.read_child()?,
         stats: top.read_child()?,
@@ -60,6 +68,19 @@ fn proxy((section, number): (&Section<'_>, usize)) -> Result<ProxySettings, Conf
         proxy.name = format!("proxy{number}");
     }
     section.read(proxy)
+}
+
+fn tap(section: &Section<'_>, number: usize, proxies: usize) -> Result<TapSettings, ConfigError> {
+    if !section.has("interface") {
+        return Err(
+            section.error("interface", "missing; give its name, such as \"lo\", or \"any\"")
+        );
+    }
+    let mut tap = TapSettings::default();
+    if number + proxies > 1 {
+        tap.name = format!("tap{number}");
+    }
+    section.read(tap)
 }
 
 /// Works out what follows from several keys.

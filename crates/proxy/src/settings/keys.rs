@@ -10,6 +10,7 @@ use pgtally_relay::address::{
 };
 use pgtally_relay::{InvalidValue, Io, ProxySettings};
 use pgtally_sql::{Fingerprint, FingerprintVersion, Folding};
+use pgtally_tap::TapSettings;
 
 use super::table::{Key, Table, full_key, keys, table};
 use super::value::{Show, Track, Value, fingerprint, name};
@@ -35,6 +36,7 @@ table! {
         upgrade_timeout: Duration = ZERO, |v| v.duration(ZERO..=365 * DAY);
     } with {
         proxies: Vec<ProxySettings>,
+        taps: Vec<TapSettings>,
         http: HttpSettings,
         console: ConsoleSettings,
         stats: StatsSettings,
@@ -57,6 +59,16 @@ keys! {
         max_connections: |v| v.count(1..=1_000_000);
         connect_timeout: |v| v.duration(MILLISECOND..=HOUR);
         login_timeout: |v| v.duration(MILLISECOND..=HOUR);
+    }
+}
+
+keys! {
+    TapSettings = "tap" {
+        name: |v| name(v.text()?), needs_restart;
+        interface: |v| name(v.text()?), needs_restart;
+        port: |v| v.count(1..=u16::MAX.into()).map(|port| port as u16), needs_restart;
+        host: |v| v.ip_address().map(Some), needs_restart;
+        buffer: |v| v.size(1 << 20..=2 << 30), needs_restart;
     }
 }
 
@@ -131,6 +143,7 @@ impl Settings {
     pub fn list(&self) -> Vec<Setting> {
         let mut list = values(self, None);
         list.extend(self.proxies.iter().flat_map(|proxy| values(proxy, Some(&proxy.name))));
+        list.extend(self.taps.iter().flat_map(|tap| values(tap, Some(&tap.name))));
         list.extend(values(&self.http, None));
         list.extend(values(&self.console, None));
         list.extend(values(&self.stats, None));
@@ -148,6 +161,7 @@ pub(super) fn known_keys() -> Vec<(&'static str, &'static str)> {
     [
         of::<Settings>(),
         of::<ProxySettings>(),
+        of::<TapSettings>(),
         of::<HttpSettings>(),
         of::<ConsoleSettings>(),
         of::<StatsSettings>(),

@@ -15,6 +15,7 @@ pub use error::ConfigError;
 pub use keys::{ConsoleSettings, HttpSettings, MetricsSettings, Setting, Settings, StatsSettings};
 pub use pgtally_relay::address::{ListenAddress, UpstreamAddress, http_address};
 pub use pgtally_relay::{InvalidValue, Io, ProxySettings, UpstreamTls};
+pub use pgtally_tap::{Server, TapSettings};
 pub use secret::{SecretError, read_secret};
 pub use value::Track;
 

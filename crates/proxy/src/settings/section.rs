@@ -124,5 +124,9 @@ pub(super) fn line_at(source: &str, offset: usize) -> usize {
 }
 
 fn header(section: &str) -> String {
-    if section == "proxy" { "[[proxy]]".to_owned() } else { format!("[{section}]") }
+    if matches!(section, "proxy" | "tap") {
+        format!("[[{section}]]")
+    } else {
+        format!("[{section}]")
+    }
 }

@@ -1,7 +1,7 @@
 //! From one TOML value to a setting within its range, and from a setting to text.
 
 use std::fmt::Display;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -50,6 +50,11 @@ impl<'a> Value<'a> {
     /// An address, where a bare port needs no quotes.
     pub fn address(self) -> Result<&'a str, InvalidValue> {
         self.toml.as_integer().map_or_else(|| self.text(), |port| Ok(port.as_str()))
+    }
+
+    pub fn ip_address(self) -> Result<IpAddr, InvalidValue> {
+        let text = self.text()?.trim().trim_matches(['[', ']']);
+        text.parse().or_else(|_| invalid("expected an IP address, without a port".to_owned()))
     }
 
     pub fn path(self) -> Result<Option<PathBuf>, InvalidValue> {
@@ -182,8 +187,8 @@ macro_rules! show {
     };
 }
 
-show!(bool, usize, f64, String, ByteSize, Io, Track, UpstreamTls => std::convert::identity);
-show!(SocketAddr, ListenAddress, UpstreamAddress, Fingerprint, FingerprintVersion => std::convert::identity);
+show!(bool, u16, usize, f64, String, ByteSize, Io, Track, UpstreamTls => std::convert::identity);
+show!(IpAddr, SocketAddr, ListenAddress, UpstreamAddress, Fingerprint, FingerprintVersion => std::convert::identity);
 show!(PathBuf => Path::display);
 show!(Duration => |duration: &Duration| format_duration(*duration));
 

@@ -32,7 +32,7 @@ pub struct Ring {
 }
 
 /// What another process must know to read a ring.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Geometry {
     pub block_bytes: u32,
     pub blocks: u32,

@@ -54,7 +54,8 @@ pub(super) struct Flow<C> {
     time: u64,
     held_bytes: usize,
     waiting: bool,
-    in_gap: bool,
+    /// Whose gap has been reported since the last bytes.
+    in_gap: [bool; 2],
     closed: bool,
     /// The last segment was outside the window.
     strayed: bool,
@@ -76,7 +77,7 @@ impl<C> Flow<C> {
             time: first.time,
             held_bytes: 0,
             waiting: false,
-            in_gap: false,
+            in_gap: [false; 2],
             closed: false,
             strayed: false,
         }
@@ -126,7 +127,7 @@ impl<C> Flow<C> {
         streams: &mut impl Streams<Connection = C>,
     ) {
         while self.skip_hole(ledger, streams) {}
-        self.gap(ledger, streams);
+        Side::BOTH.into_iter().for_each(|from| self.gap(from, ledger, streams));
         self.time = 0;
     }
 
@@ -135,6 +136,9 @@ impl<C> Flow<C> {
         if let Some(connection) = self.connection {
             let ending = if self.closed { Ending::Closed } else { Ending::Unseen };
             streams.close(connection, ending, self.time);
+        } else if self.from_start && self.endpoints.is_some() {
+            ledger.counts.unreachable +=
+                u64::from(self.halves[Side::Server as usize].first.is_none());
         }
     }
 
@@ -269,13 +273,13 @@ impl<C> Flow<C> {
         self.time = self.time.max(segment.time);
         let time = self.time;
         if segment.is_cut() {
-            self.gap(ledger, streams);
+            self.gap(from, ledger, streams);
         } else if let Some(new @ [_, ..]) =
             segment.payload.get(next.wrapping_sub(segment.sequence) as usize..)
             && let Some(connection) = self.open(streams)
         {
             streams.bytes(connection, from, new, time);
-            self.in_gap = false;
+            self.in_gap = [false; 2];
         }
         // After the client's FIN the server may still answer.
         self.closed |= segment.fin && from == Side::Server;
@@ -289,13 +293,13 @@ impl<C> Flow<C> {
         self.connection.as_mut()
     }
 
-    fn gap(&mut self, ledger: &mut Ledger, streams: &mut impl Streams<Connection = C>) {
-        let time = self.time;
-        if !std::mem::replace(&mut self.in_gap, true)
+    fn gap(&mut self, from: Side, ledger: &mut Ledger, streams: &mut impl Streams<Connection = C>) {
+        let (time, is_new) = (self.time, self.in_gap == [false; 2]);
+        if !std::mem::replace(&mut self.in_gap[from as usize], true)
             && let Some(connection) = self.open(streams)
         {
-            ledger.counts.gaps += 1;
-            streams.gap(connection, time);
+            ledger.counts.gaps += u64::from(is_new);
+            streams.gap(connection, from, time);
         }
     }
 
@@ -308,7 +312,7 @@ impl<C> Flow<C> {
     ) {
         while self.skip_hole(ledger, streams) {}
         if !self.halves[from as usize].has_delivered(Some(segment.sequence)) {
-            self.gap(ledger, streams);
+            self.gap(from, ledger, streams);
         }
         self.time = self.time.max(segment.time);
         self.closed = true;
@@ -359,11 +363,13 @@ impl<C> Flow<C> {
         let Some((from, segment)) = from.and_then(|from| Some((from, front(from)?))) else {
             return self.skip_acknowledged(ledger, streams);
         };
-        self.halves[from as usize].skip_to(segment.sequence);
-        if let Some(sequence) = segment.acknowledges {
-            self.halves[from.other() as usize].skip_to(sequence);
+        for (side, sequence) in
+            [(from, Some(segment.sequence)), (from.other(), segment.acknowledges)]
+        {
+            if sequence.is_some_and(|sequence| self.halves[side as usize].skip_to(sequence)) {
+                self.gap(side, ledger, streams);
+            }
         }
-        self.gap(ledger, streams);
         self.deliver_held(from, ledger, streams);
         self.release(ledger, streams);
         true
@@ -375,15 +381,13 @@ impl<C> Flow<C> {
         streams: &mut impl Streams<Connection = C>,
     ) -> bool {
         let mut skipped = false;
-        for half in &mut self.halves {
-            if let Some([_, furthest]) = half.missed {
+        for from in Side::BOTH {
+            let half = &mut self.halves[from as usize];
+            if let Some([_, furthest]) = half.missed.take() {
                 half.move_to(furthest.sequence);
-                half.missed = None;
+                self.gap(from, ledger, streams);
                 skipped = true;
             }
-        }
-        if skipped {
-            self.gap(ledger, streams);
         }
         skipped
     }

@@ -62,10 +62,13 @@ impl Half {
         })
     }
 
-    pub(super) fn skip_to(&mut self, sequence: u32) {
-        if self.next.is_none_or(|next| ahead(sequence, next) > 0) {
+    /// Says whether that skipped anything.
+    pub(super) fn skip_to(&mut self, sequence: u32) -> bool {
+        let skips = self.next.is_none_or(|next| ahead(sequence, next) > 0);
+        if skips {
             self.move_to(sequence);
         }
+        skips
     }
 
     #[inline]

@@ -13,7 +13,7 @@ use pgtally_wire::startup;
 use self::flow::{Flow, Ledger, Verdict};
 use self::recent::{Closed, Opened};
 use crate::packet::{Address, Decoded, Segment};
-use crate::{Counts, Packet, Server};
+use crate::{Counts, Packet, Server, Side};
 
 const SECOND: u64 = 1_000_000_000;
 /// Past this many connections, the eighth that has been silent longest is forgotten.
@@ -32,19 +32,13 @@ pub trait Streams {
     /// The new bytes of one segment, after all that their sender had received.
     fn bytes(&mut self, connection: &mut Self::Connection, from: Side, bytes: &[u8], now: u64);
 
-    /// Bytes were lost here, in either direction.
-    fn gap(&mut self, connection: &mut Self::Connection, now: u64);
+    /// Bytes of one side were lost here.
+    fn gap(&mut self, connection: &mut Self::Connection, from: Side, now: u64);
 
     fn close(&mut self, connection: Self::Connection, ending: Ending, now: u64);
 
     /// Whether it may be resting in a pool, and so be silent for days.
     fn is_idle(&self, connection: &Self::Connection) -> bool;
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    Client,
-    Server,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -261,15 +255,6 @@ impl Key {
         Endpoints {
             client: address(self.client, self.client_port),
             server: address(self.server, server_port),
-        }
-    }
-}
-
-impl Side {
-    pub(crate) fn other(self) -> Side {
-        match self {
-            Side::Client => Side::Server,
-            Side::Server => Side::Client,
         }
     }
 }

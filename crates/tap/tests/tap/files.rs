@@ -74,7 +74,7 @@ fn a_file_is_read_up_to_its_cut() {
 fn a_short_snap_length_makes_gaps_and_is_named() {
     let file = Format { snap_length: 96, ..Format::default() }.file(&segments(false, 100));
     let (tap, _) = read(&file[..]).unwrap();
-    assert_eq!(tap.story(), [">a gap >b closed"]);
+    assert_eq!(tap.story(), [">a <gap >b closed"]);
     let diagnosis = Diagnosis::SnapLength { packets: 1, snap_length: 96 };
     assert_eq!(tap.counts().diagnose(SERVER), Some(diagnosis));
 

@@ -41,6 +41,15 @@ fn bytes(tap: &Tap) -> Vec<(Side, u8)> {
     tap.events().iter().flat_map(of_event).collect()
 }
 
+/// Gaps that follow each other have no order and no number.
+fn with_ordered_gaps(mut events: Vec<Event>) -> Vec<Event> {
+    for gaps in events.split_mut(|event| !matches!(event, Event::Gap(_))) {
+        gaps.sort_by_key(|gap| *gap == Event::Gap(Side::Server));
+    }
+    events.dedup();
+    events
+}
+
 #[test]
 fn disorder_and_repeats_change_neither_bytes_nor_times() {
     for seed in 0..300 {
@@ -83,14 +92,14 @@ fn every_loss_is_a_gap_in_its_place() {
             if segment.payload.is_empty() {
                 kept.push(segment.clone());
             } else if random.random_bool(0.15) {
-                expected.push(Event::Gap);
+                expected.push(Event::Gap(from));
             } else {
                 kept.push(segment.clone());
                 expected.push(Event::Bytes(from, segment.payload.clone(), segment.time));
             }
         }
-        expected.dedup();
         expected.push(Event::End(Ending::Closed));
-        assert_eq!(Tap::of(&disorder(&kept, random)).events(), expected, "seed {seed}");
+        let events = Tap::of(&disorder(&kept, random)).events().to_vec();
+        assert_eq!(with_ordered_gaps(events), with_ordered_gaps(expected), "seed {seed}");
     }
 }

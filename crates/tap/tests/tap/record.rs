@@ -8,7 +8,7 @@ pub const SERVER: Server = Server { host: None, port: 5432 };
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
     Bytes(Side, Vec<u8>, u64),
-    Gap,
+    Gap(Side),
     End(Ending),
 }
 
@@ -68,12 +68,13 @@ impl Tap {
         &self.record.connections[0].2
     }
 
-    /// Each connection as text, such as `>ask <answer gap closed`.
+    /// Each connection as text, such as `>ask <answer >gap closed`.
     pub fn story(&self) -> Vec<String> {
         let word = |event: &Event| match event {
             Event::Bytes(Side::Client, bytes, _) => format!(">{}", bytes.escape_ascii()),
             Event::Bytes(Side::Server, bytes, _) => format!("<{}", bytes.escape_ascii()),
-            Event::Gap => "gap".to_owned(),
+            Event::Gap(Side::Client) => ">gap".to_owned(),
+            Event::Gap(Side::Server) => "<gap".to_owned(),
             Event::End(ending) => format!("{ending:?}").to_lowercase(),
         };
         let tell = |events: &Vec<Event>| events.iter().map(word).collect::<Vec<_>>().join(" ");
@@ -93,8 +94,8 @@ impl Streams for Record {
         self.connections[*connection].2.push(Event::Bytes(from, bytes.to_vec(), now));
     }
 
-    fn gap(&mut self, connection: &mut usize, _: u64) {
-        self.connections[*connection].2.push(Event::Gap);
+    fn gap(&mut self, connection: &mut usize, from: Side, _: u64) {
+        self.connections[*connection].2.push(Event::Gap(from));
     }
 
     fn close(&mut self, connection: usize, ending: Ending, _: u64) {

@@ -33,10 +33,10 @@ fn an_answer_that_is_captured_first_waits_for_its_request() {
 fn a_gap_comes_before_whatever_followed_the_loss() {
     let all = two_calls();
     for (lost, story) in [
-        (3, "gap <1 >b <2 closed"),
-        (4, ">a gap >b <2 closed"),
-        (5, ">a <1 gap <2 closed"),
-        (6, ">a <1 >b gap closed"),
+        (3, ">gap <1 >b <2 closed"),
+        (4, ">a <gap >b <2 closed"),
+        (5, ">a <1 >gap <2 closed"),
+        (6, ">a <1 >b <gap closed"),
     ] {
         let mut segments = all.clone();
         segments.remove(lost);
@@ -52,7 +52,7 @@ fn an_acknowledged_hole_is_given_up_without_more_packets() {
     segments.remove(4);
     let mut tap = Tap::new(SERVER);
     assert_eq!(tap.feed(&segments).advance(talk.now + 100 * MILLISECOND).story(), [">a"]);
-    assert_eq!(tap.advance(talk.now + 300 * MILLISECOND).story(), [">a gap"]);
+    assert_eq!(tap.advance(talk.now + 300 * MILLISECOND).story(), [">a <gap"]);
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn bytes_behind_a_loss_on_the_network_arrive_with_its_retransmission() {
 fn a_needless_retransmission_does_not_stand_in_for_a_missed_request() {
     let mut segments = pick(&two_calls(), &[0, 1, 2, 4, 3]);
     segments[4].time += 200 * MILLISECOND;
-    assert_eq!(Tap::of(&segments).story(), ["gap <1 unseen"]);
+    assert_eq!(Tap::of(&segments).story(), [">gap <1 unseen"]);
 }
 
 #[test]
@@ -138,8 +138,8 @@ fn a_clock_that_goes_back_makes_a_gap() {
     let mut segments = two_calls();
     segments[4..].iter_mut().for_each(|segment| segment.time -= HOUR);
     let tap = Tap::of(&segments);
-    assert_eq!(tap.story(), [">a gap <1 >b <2 closed"]);
-    assert_eq!(tap.events()[3], Event::Bytes(Side::Client, b"b".to_vec(), segments[5].time));
+    assert_eq!(tap.story(), [">a >gap <gap <1 >b <2 closed"]);
+    assert_eq!(tap.events()[4], Event::Bytes(Side::Client, b"b".to_vec(), segments[5].time));
 }
 
 #[test]

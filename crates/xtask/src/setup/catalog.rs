@@ -42,6 +42,11 @@ pub const OLDEST_POSTGRES: Tool = Tool {
 pub const PGBOUNCER: Tool = tool("PgBouncer", &["pgbouncer"], &[Source::Debian(&["pgbouncer"])]);
 pub const CURL: Tool = tool("curl", &["curl"], &[Source::Debian(&["curl"])]);
 pub const HAPROXY: Tool = tool("HAProxy", &["haproxy"], &[Source::Debian(&["haproxy"])]);
+pub const IP: Tool = tool("ip", &["ip"], &[Source::Debian(&["iproute2"])]);
+pub const UNSHARE: Tool =
+    tool("unshare", &["unshare", "setpriv"], &[Source::Debian(&["util-linux"])]);
+pub const TCPDUMP: Tool = tool("tcpdump", &["tcpdump"], &[Source::Debian(&["tcpdump"])]);
+pub const TSHARK: Tool = tool("tshark", &["tshark"], &[Source::DebianAsRoot(&["tshark"])]);
 pub const SYSBENCH: Tool = tool("sysbench", &["sysbench"], &[Source::Debian(&["sysbench"])]);
 pub const CHROMIUM: Tool = tool(
     "Chromium",

@@ -24,6 +24,9 @@ pub fn for_regress() -> Result<()> {
 pub fn for_bench() -> Result<()> {
     let mut setup = Setup::begin()?;
     setup.newest_postgres()?;
+    setup.require(&[catalog::IP, catalog::UNSHARE])?;
+    setup.prefer(&catalog::TCPDUMP);
+    setup.prefer(&catalog::TSHARK);
     setup.require(&[catalog::HAPROXY, catalog::PGBOUNCER, catalog::SYSBENCH])
 }
 
@@ -38,6 +41,7 @@ pub fn for_tests() -> Result<()> {
     setup.newest_postgres()?;
     setup.prefer(&catalog::OLDEST_POSTGRES);
     setup.require(&[catalog::PGBOUNCER, catalog::PROMETHEUS, catalog::SYSTEMD_ANALYZE])?;
+    setup.require(&[catalog::IP, catalog::UNSHARE])?;
     setup.require(&[catalog::CURL, catalog::TMUX, catalog::CHROMIUM])?;
     setup.languages()
 }

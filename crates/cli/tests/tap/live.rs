@@ -1,0 +1,171 @@
+use std::fs;
+use std::net::TcpStream;
+
+use pgtally_testkit::network::isolated;
+use pgtally_testkit::{
+    Authority, Batch, Config, Postgres, Proxy, Script, Signal, Value, eventually, eventually_some,
+    run, tools,
+};
+
+use crate::harness::{BINARY, assert_has, outcome, pgtally, stdout};
+
+const CAP_NET_RAW: u64 = 1 << 13;
+
+fn tap(port: u16) -> Proxy {
+    Proxy::spawn(pgtally(&[
+        "tap",
+        "--interface",
+        "lo",
+        "--port",
+        &port.to_string(),
+        "--http",
+        "127.0.0.1:0",
+    ]))
+}
+
+/// Waits until the entry has as many calls.
+fn entry(tap: &Proxy, query: &str, calls: u64) -> Value {
+    eventually_some(query, || tap.find_statement(query).filter(|entry| entry["calls"] == calls))
+}
+
+#[test]
+fn it_counts_new_and_old_connections_and_says_what_it_cannot_read() {
+    isolated(|| {
+        let leaf = Authority::new().issue(&["localhost"]);
+        let postgres = Postgres::builder().tls(&leaf).start();
+        let mut old = Script::connect(postgres.port());
+        let tap = tap(postgres.port());
+        let mut new = Script::connect(postgres.port());
+        new.exchange(Batch::new().extended("SELECT pg_sleep($1)", &["0.2"]).sync());
+        new.query("BEGIN");
+        (0..3).for_each(|_| _ = old.query("SHOW port"));
+
+        assert!(entry(&tap, "SELECT pg_sleep($1)", 1)["total_ms"].as_f64() >= Some(200.0));
+        assert_eq!(entry(&tap, "SHOW port", 3)["user"], "(unknown)");
+        let connection = tap.activity().into_iter().find(|it| it["pid"] == new.backend_pid());
+        assert_eq!(connection.unwrap()["state"], "idle_in_transaction");
+        let metric = |name| tap.metric(name, &[("upstream", "main")]).unwrap();
+        assert!(metric("pgtally_tap_packets_total") > 10.0);
+        assert_eq!(
+            ["pgtally_tap_dropped_packets_total", "pgtally_tap_gaps_total"].map(metric),
+            [0.0; 2]
+        );
+        assert!(!stdout(&["snapshot", "--url", &tap.url()]).contains("encrypted"));
+
+        run(postgres.psql(postgres.port()).env("PGSSLMODE", "require").args(["-c", "SELECT 1"]));
+        let mut encrypted = Script::open(postgres.port());
+        encrypted.send(b"\0\0\0\x08\x04\xd2\x16\x2f");
+        eventually("one is encrypted", || {
+            tap.metric("pgtally_connections", &[("state", "encrypted")]) == Some(1.0)
+        });
+        assert_has(&stdout(&["snapshot", "--url", &tap.url()]), &["cannot read encrypted"]);
+    });
+}
+
+#[test]
+fn no_thread_keeps_the_privilege() {
+    isolated(|| {
+        let tap = tap(5432);
+        for task in fs::read_dir(format!("/proc/{}/task", tap.pid())).unwrap() {
+            let status = fs::read_to_string(task.unwrap().path().join("status")).unwrap();
+            for set in ["CapInh:", "CapPrm:", "CapEff:", "CapAmb:"] {
+                let bits = status.lines().find_map(|line| line.strip_prefix(set)).unwrap();
+                assert_eq!(
+                    u64::from_str_radix(bits.trim(), 16).unwrap() & CAP_NET_RAW,
+                    0,
+                    "{status}"
+                );
+            }
+        }
+    });
+}
+
+#[test]
+fn what_keeps_it_from_counting_is_named() {
+    isolated(|| {
+        outcome(&mut pgtally(&["tap", "--interface", "eth9"])).fails_with(&["eth9", "ip link"]);
+        let mut unprivileged = tools::command("setpriv");
+        unprivileged.args(["--ambient-caps=-all", BINARY, "tap", "--interface", "lo"]);
+        outcome(&mut unprivileged).fails_with(&["CAP_NET_RAW", "setcap"]);
+
+        let tap = tap(5432);
+        assert_has(&tap.get("/api/v1/status").body, &["no packet to or from port 5432"]);
+        eventually("it is logged", || tap.log().contains("no packet to or from port 5432"));
+        assert!(TcpStream::connect("127.0.0.1:5432").is_err());
+        eventually("the refusal is counted", || {
+            tap.metric("pgtally_logins_total", &[("outcome", "unreachable")]) == Some(1.0)
+        });
+    });
+}
+
+#[test]
+fn a_stalled_tap_costs_calls_and_no_traffic() {
+    isolated(|| {
+        let postgres = Postgres::start();
+        let table =
+            format!("[[tap]]\ninterface = 'any'\nport = {}\nbuffer = '1MiB'", postgres.port());
+        let tap = Proxy::start(BINARY, format!("{table}\n[http]\nlisten = '127.0.0.1:0'"));
+        let mut client = Script::connect(postgres.port());
+        client.query("SHOW port");
+        entry(&tap, "SHOW port", 1);
+
+        tap.signal(Signal::STOP);
+        client.query("SELECT repeat('x', 1000) FROM generate_series(1, 5000)");
+        tap.signal(Signal::CONT);
+        eventually("it counts again", || {
+            client.query("SHOW timezone");
+            tap.find_statement("SHOW timezone").is_some_and(|entry| entry["user"] != "(unknown)")
+        });
+        assert_eq!(tap.statements().len(), 2);
+        assert!(tap.metric("pgtally_tap_dropped_packets_total", &[]) > Some(0.0));
+        assert!(tap.metric("pgtally_tap_gaps_total", &[]) > Some(0.0));
+        assert_has(&stdout(&["snapshot", "--url", &tap.url()]), &["dropped packets"]);
+    });
+}
+
+#[test]
+fn it_runs_beside_a_proxy_and_a_reload_can_only_remove_it() {
+    isolated(|| {
+        let postgres = Postgres::start();
+        let alone = Config::new(postgres.address());
+        let with_tap =
+            |lines: &str| alone.clone().append(&format!("[[tap]]\ninterface = 'lo'\n{lines}"));
+        let both = with_tap(&format!("port = {}", postgres.port()));
+        let proxy = Proxy::start(BINARY, &both);
+        let mut client = Script::connect(proxy.port());
+        let is_counted_by = |query: &str, upstreams: &[&str]| {
+            let entries = proxy.statements().into_iter().filter(|entry| entry["query"] == query);
+            let mut found: Vec<_> = entries.map(|entry| entry["upstream"].to_string()).collect();
+            found.sort();
+            found.iter().map(|name| name.trim_matches('"')).eq(upstreams.iter().copied())
+        };
+        proxy.reload(both.clone().set("stats", "fold_numbered_names = true")).success();
+        client.query("SELECT 1 AS one FROM pg_class AS part_123 LIMIT 1");
+        let folded = proxy.statements()[0]["query"].as_str().unwrap().to_owned();
+        assert!(!folded.contains("123"));
+        eventually("both count it", || is_counted_by(&folded, &["main", "tap1"]));
+
+        assert_has(&proxy.reload(with_tap("port = 1")).body, &["tap.tap1.port", "needs a restart"]);
+        assert_has(&proxy.reload(with_tap("name = 'main'")).body, &["duplicate"]);
+        assert_has(&proxy.reload(with_tap("host = 'db'")).body, &["tap.host", "IP address"]);
+        proxy.reload(&alone).success();
+        assert_eq!(proxy.metric("pgtally_tap_packets_total", &[]), None);
+        assert_has(&proxy.reload(&both).body, &["a new tap needs a restart"]);
+    });
+}
+
+#[test]
+fn a_stop_saves_the_last_calls() {
+    isolated(|| {
+        let postgres = Postgres::start();
+        let table = format!("[[tap]]\ninterface = 'lo'\nport = {}", postgres.port());
+        let mut tap = Proxy::start(BINARY, format!("{table}\n[stats]\nsave = 'saved'"));
+        Script::connect(postgres.port()).query("SHOW port");
+        tap.signal(Signal::TERM);
+        assert!(tap.exit_status().success());
+        assert_has(
+            &stdout(&["report", tap.folder().join("saved").to_str().unwrap()]),
+            &["SHOW port"],
+        );
+    });
+}
