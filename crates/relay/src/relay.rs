@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use pgtally_observe::{Activity, Source, Summary};
+use pgtally_observe::{Activity, Source, Summary, Work};
 use pgtally_session::Budgets;
 use pgtally_stats::Registry;
 use pgtally_wire::startup::Packet;
@@ -186,6 +186,10 @@ impl Source for Relay {
         parts.retain(|part| upstreams.contains_key(&part.upstream));
         parts.extend(upstreams.values().map(|upstream| upstream.summary()));
         parts
+    }
+
+    fn work(&self) -> Vec<Work> {
+        self.shared.workers.ask(|observer, connections, now| observer.work(connections, now))
     }
 }
 
