@@ -64,6 +64,7 @@ pub struct Comparison {
 pub enum Metric {
     Throughput,
     Cpu,
+    P99,
 }
 
 #[derive(Clone, Copy)]

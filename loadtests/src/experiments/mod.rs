@@ -23,6 +23,7 @@ pub fn all() -> Vec<Experiment> {
         statistics::scrape(),
         relay::pipelines(),
         relay::bulk(),
+        relay::neighbours(),
         relay::tls(),
         relay::churn(),
         relay::unix(),

@@ -4,10 +4,10 @@ use std::thread::available_parallelism;
 
 use super::clients;
 use crate::case::Bound::{AtLeast, AtMost, Below};
-use crate::case::Metric::{Cpu, Throughput};
+use crate::case::Metric::{Cpu, P99, Throughput};
 use crate::case::{Arm, Case, Experiment, Sockets};
 use crate::contender::Kind::{self, *};
-use crate::load::{Generator, Load, Pgbench, Psql};
+use crate::load::{Generator, Load, Neighbours, Pgbench, Psql};
 use crate::stubs::stream_query;
 
 pub fn relay() -> Experiment {
@@ -71,6 +71,20 @@ pub fn bulk() -> Experiment {
             })
     };
     Experiment { name: "bulk", title: "COPY and large results", cases: cases.map(case).into() }
+}
+
+pub fn neighbours() -> Experiment {
+    let rows: Vec<_> = (0..120_000).map(|id| format!("({id}, 'name {id}', 1.5)")).collect();
+    let load = Load::Neighbours(Neighbours {
+        set_up: "CREATE TEMP TABLE t (id int, name text, price float8) ON COMMIT DELETE ROWS",
+        long_statement: format!("INSERT INTO t VALUES {}", rows.join(",")),
+    });
+    let case =
+        Case::new("insert", "200 small queries a second beside INSERTs of 3.5 MB", load, 60.0)
+            .with([Direct, Haproxy, Epoll, IoUring])
+            .per_driver(|case, driver| case.target(P99, driver.name(), "haproxy", AtMost(2.0)));
+    let cases = vec![Case { slice_factor: 12, ..case }];
+    Experiment { name: "neighbours", title: "Long statements and their neighbours", cases }
 }
 
 pub fn tls() -> Experiment {

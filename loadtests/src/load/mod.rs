@@ -2,6 +2,7 @@
 
 mod generator;
 mod logged;
+mod neighbours;
 mod psql;
 
 use std::ops::RangeInclusive;
@@ -15,6 +16,7 @@ use crate::rig::Rig;
 
 pub use generator::{Client, Generator};
 pub use logged::{Pgbench, Sysbench, prepare_sysbench};
+pub use neighbours::Neighbours;
 pub use psql::Psql;
 
 #[derive(Clone)]
@@ -22,6 +24,7 @@ pub enum Load {
     Pgbench(Pgbench),
     Sysbench(Sysbench),
     Psql(Psql),
+    Neighbours(Neighbours),
     /// The only one that talks to the stand-in server instead of PostgreSQL.
     Generator(Generator),
 }
@@ -55,6 +58,7 @@ impl Load {
                 Box::new(sysbench.start(&rig.postgres, endpoint, folder)?)
             }
             Load::Psql(psql) => Box::new(psql.start(rig, endpoint, folder)?),
+            Load::Neighbours(neighbours) => Box::new(neighbours.start(endpoint.port)),
             Load::Generator(generator) => Box::new(generator.start(endpoint.port)?),
         })
     }

@@ -22,6 +22,10 @@ impl Targets {
             };
             let (metric, ratio) = match comparison.metric {
                 Metric::Throughput => ("throughput", Summary::throughput_ratio([arm, against])),
+                Metric::P99 => {
+                    let ratio = |ours, theirs| ours / theirs;
+                    ("p99", Summary::paired([arm, against], |round| round.p99, ratio))
+                }
                 Metric::Cpu => {
                     let ratio = |ours, theirs| ours / theirs;
                     ("CPU", Summary::paired([arm, against], |round| round.cpu_per_query, ratio))
