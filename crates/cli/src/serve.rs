@@ -85,11 +85,11 @@ pub fn runtime() -> Result<Runtime> {
 fn serve(settings: Result<Settings>, file: Option<PathBuf>, log: &LogOptions) -> Result<ExitCode> {
     // Before the first thread, the log's, so that none inherits the privilege to capture.
     let prepared = settings
-        .and_then(|settings| Ok((service::open_taps(&settings).map_err(output::whole)?, settings)));
+        .and_then(|settings| Ok((service::prepare(&settings).map_err(output::whole)?, settings)));
     let _log = Log::start(log.log_format, log.log_level)?;
-    let outcome = prepared.and_then(|(taps, settings)| {
+    let outcome = prepared.and_then(|(prepared, settings)| {
         let runtime = runtime()?;
-        let outcome = runtime.block_on(service::serve_with(settings, file, taps));
+        let outcome = runtime.block_on(service::serve_with(settings, file, prepared));
         // A name look-up that hangs must not hold up the exit.
         runtime.shutdown_background();
         outcome.map_err(output::whole)

@@ -63,6 +63,35 @@ fn it_counts_new_and_old_connections_and_says_what_it_cannot_read() {
 }
 
 #[test]
+fn an_upgrade_hands_the_sockets_on_and_counts_a_gap() {
+    isolated(|| {
+        let postgres = Postgres::start();
+        let config = format!(
+            "[http]\nlisten = '127.0.0.1:0'\n[[tap]]\ninterface = 'lo'\nport = {}",
+            postgres.port()
+        );
+        let mut tap = Proxy::start(BINARY, config);
+        let _successors = tap.successors();
+        let mut client = Script::connect(postgres.port());
+        client.query("SELECT 1");
+        entry(&tap, "SELECT $1", 1);
+        let names = ["pgtally_statements_total", "pgtally_bytes_total", "pgtally_tap_gaps_total"];
+        let before = names.map(|name| tap.metric(name, &[]).unwrap());
+
+        tap.post("/api/v1/upgrade").success();
+        assert!(tap.exit_status().success());
+        let after = names.map(|name| tap.metric(name, &[]).unwrap());
+        assert!(
+            after[0] >= before[0] && after[1] >= before[1] && after[2] > before[2],
+            "{before:?} {after:?}"
+        );
+        (0..3).for_each(|_| _ = client.query("SHOW port"));
+        entry(&tap, "SHOW port", 3);
+        entry(&tap, "SELECT $1", 1);
+    });
+}
+
+#[test]
 fn no_thread_keeps_the_privilege() {
     isolated(|| {
         let tap = tap(5432);

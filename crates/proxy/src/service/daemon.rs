@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
+use std::{io, mem};
 
 use humantime::format_duration;
 use pgtally_stats::units::nanos;
@@ -16,33 +17,49 @@ use tracing::{error, info, warn};
 use super::background::blocking;
 use super::error::{Fault, ServiceError};
 use super::hand_over::{HandedOver, hand_over};
-use super::lifecycle::{Service, open_taps};
+use super::lifecycle::Service;
 use super::parts::Parts;
 use super::retired::retire;
 use super::signals::Signals;
+use super::take_over::{Inheritance, OldProcess};
 use super::{descriptors, requests, systemd, take_over};
 use crate::control::{Control, UpgradeError};
 use crate::settings::Settings;
 
 const PREDECESSOR_CHECK: Duration = Duration::from_millis(50);
 
+/// What must be done before the process has a second thread.
+pub struct Prepared {
+    taps: Sockets,
+    upgrade: Option<(OldProcess, Inheritance)>,
+}
+
+/// Receives what an old process hands over, opens the sockets of the taps that it does not, and
+/// takes `CAP_NET_RAW` from this thread and those that it starts.
+pub fn prepare(settings: &Settings) -> Result<Prepared, ServiceError> {
+    let mut upgrade = take_over::receive().map_err(cannot_take_over)?;
+    let handed = upgrade.as_mut().map(|(_, inheritance)| mem::take(&mut inheritance.taps));
+    let taps = Sockets::open(&settings.taps, settings.workers, handed.unwrap_or_default());
+    Ok(Prepared { taps: taps.map_err(Fault::Tap)?, upgrade })
+}
+
 /// Runs the proxy until SIGTERM or SIGINT has drained it, or its last connection has ended after
 /// an upgrade. SIGHUP reloads `file`, and SIGUSR2 upgrades.
 pub async fn serve(settings: Settings, file: Option<PathBuf>) -> Result<(), ServiceError> {
-    let taps = open_taps(&settings)?;
-    serve_with(settings, file, taps).await
+    let prepared = prepare(&settings)?;
+    serve_with(settings, file, prepared).await
 }
 
-/// Like [`serve`], for a caller that has called [`open_taps`] while it had one thread.
+/// Like [`serve`], for a caller that has called [`prepare`] while it had one thread.
 pub async fn serve_with(
     settings: Settings,
     file: Option<PathBuf>,
-    taps: Sockets,
+    prepared: Prepared,
 ) -> Result<(), ServiceError> {
     let mut signals = Signals::listen()?;
     descriptors::raise_limit();
     descriptors::warn_if_short(&settings);
-    let service = start(settings, file, taps).await?;
+    let service = start(settings, file, prepared).await?;
     let unheard = |error: &_| warn!(%error, "cannot listen for `reload --pid` and `upgrade --pid`");
     let requests = requests::listen(&service.parts.control).inspect_err(unheard).ok();
     service.announce();
@@ -65,19 +82,23 @@ pub async fn serve_with(
 async fn start(
     settings: Settings,
     file: Option<PathBuf>,
-    taps: Sockets,
+    prepared: Prepared,
 ) -> Result<Service, ServiceError> {
-    let failed = |cause| Fault::System { action: "take over from the old process", cause };
-    let Some((old, inheritance)) = take_over::receive().map_err(failed)? else {
+    let Prepared { taps, upgrade } = prepared;
+    let Some((old, inheritance)) = upgrade else {
         return Service::start_with(settings, file, systemd::inherited_sockets()?, taps, None);
     };
     let service = Service::start_with(settings, file, Vec::new(), taps, Some(inheritance))?;
     let Parts { control, relay, listeners, .. } = &*service.parts;
-    old.replace(&control.predecessors).map_err(failed)?;
+    old.replace(&control.predecessors).map_err(cannot_take_over)?;
     service.background.store.lock().await.is_handed_over = false;
     relay.resume();
     listeners.lock().await.resume();
     Ok(service)
+}
+
+fn cannot_take_over(cause: io::Error) -> Fault {
+    Fault::System { action: "take over from the old process", cause }
 }
 
 /// Returns when the process has handed over, or else is told to stop.

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 use std::{env, io, process};
 
+use pgtally_observe::{Source, Summary};
 use pgtally_relay::listener::Origin;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
@@ -77,12 +78,26 @@ async fn transfer(
     let mut store = service.background.store.lock().await;
     let sockets = relay.sockets().into_iter().chain(listeners.sockets());
     let sockets: io::Result<Vec<(Origin, OwnedFd)>> = sockets.collect();
-    let (origins, sockets): (_, Vec<_>) =
+    let (origins, mut sockets): (_, Vec<_>) =
         sockets.map_err(UpgradeError::System)?.into_iter().unzip();
+    let taps = Arc::clone(&control.taps);
+    let mut rings = Vec::new();
+    for (tap, its_sockets) in
+        blocking(move || taps.handover()).await.map_err(UpgradeError::System)?
+    {
+        rings.push((tap, its_sockets.len()));
+        sockets.extend(its_sockets);
+    }
     let (predecessors, own) = (Arc::clone(&control.predecessors), service.parts.own_sources());
     let (older, summaries) = blocking(move || (predecessors.pause(), own.summaries())).await;
     let older = older.map_err(UpgradeError::Silent)?;
     listeners.pause();
+    let taps = Arc::clone(&control.taps);
+    let suspend = move || {
+        taps.suspend();
+        taps.summaries().into_iter().map(Summary::without_gauges)
+    };
+    let departed = blocking(suspend).await.chain(older.departed.clone()).collect();
 
     let backlog = Arc::new(Backlog::default());
     let (registry, subscriber, now) =
@@ -102,7 +117,8 @@ async fn transfer(
         },
         listeners: origins,
         predecessors: processes,
-        departed: older.departed.clone(),
+        taps: rings,
+        departed,
         series,
         saved_file: store.own.clone(),
     };
@@ -119,6 +135,8 @@ async fn transfer(
             control.has_handed_over.store(true, Ordering::Relaxed);
             control.predecessors.forget();
             store.is_handed_over = true;
+            let taps = Arc::clone(&control.taps);
+            blocking(move || taps.stop()).await;
             info!(pid = to.pid, version = to.version, "handed over to the new process");
             Ok(HandedOver { to, channel: Arc::clone(&new.channel), backlog })
         }
@@ -126,6 +144,8 @@ async fn transfer(
             let registry = Arc::clone(&control.registry);
             blocking(move || registry.take_back(subscribers, || backlog.take().0)).await;
             listeners.resume();
+            let taps = Arc::clone(&control.taps);
+            blocking(move || taps.resume()).await;
             Err(error)
         }
     }

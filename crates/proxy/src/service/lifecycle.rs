@@ -33,15 +33,11 @@ pub fn check(settings: &Settings) -> Result<(), ServiceError> {
     Ok(settings.proxies.iter().try_for_each(check_certificates)?)
 }
 
-/// Opens the sockets of the taps, and takes `CAP_NET_RAW` from this thread and those that it starts.
-pub fn open_taps(settings: &Settings) -> Result<Sockets, ServiceError> {
-    Ok(Sockets::open(&settings.taps, settings.workers, Vec::new()).map_err(Fault::Tap)?)
-}
-
 impl Service {
     /// Listens on all addresses when it returns. `file` is what a reload reads.
     pub async fn start(settings: Settings, file: Option<PathBuf>) -> Result<Service, ServiceError> {
-        let taps = open_taps(&settings)?;
+        let taps =
+            Sockets::open(&settings.taps, settings.workers, Vec::new()).map_err(Fault::Tap)?;
         Service::start_with(settings, file, Vec::new(), taps, None).inspect(Service::announce)
     }
 

@@ -15,9 +15,9 @@ mod signals;
 mod systemd;
 mod take_over;
 
-pub use daemon::{serve, serve_with};
+pub use daemon::{Prepared, prepare, serve, serve_with};
 pub use error::ServiceError;
-pub use lifecycle::{Service, check, open_taps};
+pub use lifecycle::{Service, check};
 pub use pgtally_relay::diagnose;
 pub use requests::{Outcome, Request, request};
 pub use take_over::refuse_upgrade;

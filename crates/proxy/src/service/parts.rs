@@ -48,7 +48,10 @@ impl Parts {
         let kept = systemd::take_bound_to(&mut inherited, &own);
         let mut listeners = Listeners { inherited: kept, ..Listeners::default() };
         let (handed, statistics) = inheritance.map(|it| (it.listeners, it.statistics)).unzip();
-        let mut handed = handed.unwrap_or_default();
+        let handed =
+            handed.into_iter().flatten().map(|(socket, origin)| Bound::take_over(socket, origin));
+        let unusable = |cause| Fault::System { action: "use a socket of the old process", cause };
+        let mut handed = handed.collect::<Result<Vec<_>, _>>().map_err(unusable)?;
         let http = listeners.take_or_bind("http", settings.http.listen, &mut handed)?;
         let console = listeners.take_or_bind("console", settings.console.listen, &mut handed)?;
         let unusable = |cause: &_| warn!(%cause, "cannot use an inherited socket");
@@ -87,7 +90,7 @@ impl Parts {
         Ok(Parts { control, relay, listeners: Mutex::new(listeners), file })
     }
 
-    /// The connections of this process, without those of its predecessors.
+    /// The connections that stay with this process after an upgrade.
     pub fn own_sources(&self) -> Arc<dyn Source> {
         let sources = Sources::default();
         sources.add(self.relay.clone());

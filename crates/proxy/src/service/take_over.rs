@@ -2,13 +2,13 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{env, io, process};
 
 use pgtally_observe::Summary;
-use pgtally_relay::listener::Bound;
+use pgtally_relay::listener::Origin;
 use pgtally_stats::Snapshot;
 use pgtally_stats::internal::HandedSeries;
 
@@ -16,8 +16,8 @@ use crate::upgrade::{Channel, FromNew, Go, Handover, PROTOCOL, Predecessors, Pro
 
 /// What the old process has handed over.
 pub(super) struct Inheritance {
-    /// They accept nothing until they are resumed.
-    pub listeners: Vec<Bound>,
+    pub listeners: Vec<(OwnedFd, Origin)>,
+    pub taps: Vec<(pgtally_tap::Handover, Vec<OwnedFd>)>,
     pub statistics: (Snapshot, HandedSeries),
     pub saved_file: Option<PathBuf>,
 }
@@ -41,15 +41,17 @@ pub fn refuse_upgrade(cause: impl Display) {
 pub(super) fn receive() -> io::Result<Option<(OldProcess, Inheritance)>> {
     let Some(channel) = channel()? else { return Ok(None) };
     channel.send(&FromNew::Hello { protocols: vec![PROTOCOL] })?;
-    let Handover { sender, listeners, predecessors, departed, series, saved_file, .. } =
+    let Handover { sender, listeners, taps, predecessors, departed, series, saved_file, .. } =
         channel.receive()?;
-    let listeners =
-        listeners.into_iter().map(|origin| Bound::take_over(channel.receive_descriptor()?, origin));
+    let listeners = listeners.into_iter().map(|origin| Ok((channel.receive_descriptor()?, origin)));
     let listeners = listeners.collect::<io::Result<_>>()?;
+    let rings = |count| (0..count).map(|_| channel.receive_descriptor()).collect::<io::Result<_>>();
+    let taps = taps.into_iter().map(|(tap, count)| Ok((tap, rings(count)?)));
+    let taps = taps.collect::<io::Result<_>>()?;
     let older = predecessors.into_iter().map(|one| Ok((one, channel.receive_descriptor()?.into())));
     let older = older.collect::<io::Result<_>>()?;
     let snapshot = Snapshot::from_json(&channel.receive_bytes()?).map_err(io::Error::other)?;
-    let inheritance = Inheritance { listeners, statistics: (snapshot, series), saved_file };
+    let inheritance = Inheritance { listeners, taps, statistics: (snapshot, series), saved_file };
     Ok(Some((OldProcess { process: sender, channel, older, departed }, inheritance)))
 }
 

@@ -27,6 +27,8 @@ pub(crate) struct Handover {
     pub protocol: u32,
     pub sender: Process,
     pub listeners: Vec<Origin>,
+    /// Each with its number of sockets.
+    pub taps: Vec<(pgtally_tap::Handover, usize)>,
     pub predecessors: Vec<Process>,
     /// The counters of the processes that have exited.
     pub departed: Vec<Summary>,
