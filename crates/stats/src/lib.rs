@@ -56,7 +56,8 @@ pub mod units;
 
 pub use aggregate::buckets::DURATION_BUCKETS;
 pub use call::Query;
-pub use diff::{Change, ChangeKind, Diff, Figures, diff};
+pub use diff::Figures;
+pub use diff::released::{Change, ChangeKind, Diff, diff};
 pub use findings::{FindingKind, OpenPause};
 pub use hot::{Client, Recorder};
 pub use registry::Registry;
@@ -77,6 +78,7 @@ pub mod internal {
     };
     pub use crate::call::Call;
     pub use crate::delta::{Carried, Delta, PERIOD, Pending, Subscriber};
+    pub use crate::diff::{Change, ChangeKind, Comparison, Gate, compare};
     pub use crate::filter::Filter;
     pub use crate::findings::{Finding, merge as merge_findings, with_open_pauses};
     pub use crate::scope::{Id, Scope, shortened};

@@ -1,114 +1,93 @@
 //! What changed between two workloads, and whether it is for the worse.
 
+mod change;
+mod pairing;
+pub(crate) mod released;
 mod rules;
 
-use std::collections::BTreeSet;
-use std::fmt;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pgtally_sql::Fingerprint;
-use serde::{Deserialize, Serialize};
 
+pub use self::change::{Change, ChangeKind, Comparison, Figures, Gate};
+use self::rules::{
+    Peers, Profile, Profiles, appeared, changed, failing, more_calls, over_budget, profiles,
+    slower, vanished,
+};
 use crate::snapshot::Snapshot;
-use rules::{Peers, Profile, appeared, failing, more_calls, profiles, slower, vanished};
 
-/// The differences between two snapshots.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Diff {
-    /// Whether any change is a regression.
-    pub regressed: bool,
-    /// Regressions first, then by kind, then by time.
-    pub changes: Vec<Change>,
-}
-
-/// How a statement changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ChangeKind {
-    Slower,
-    Failing,
-    MoreCalls,
-    New,
-    Gone,
-}
-
-/// One change of one statement. A statement can have several.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Change {
-    pub kind: ChangeKind,
-    /// Whether it is too large to be noise, and for the worse.
-    pub regression: bool,
-    pub fingerprint: Fingerprint,
-    pub query: String,
-    pub summary: String,
-    pub before: Option<Figures>,
-    pub after: Option<Figures>,
-}
-
-/// A statement in one snapshot, over all upstreams, databases and users.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Figures {
-    pub calls: u64,
-    pub errors: u64,
-    pub rows: u64,
-    pub total_ms: f64,
-    pub mean_ms: f64,
-    pub p50_ms: f64,
-    pub p95_ms: f64,
-}
-
-/// Compares by fingerprint alone, so the two may come from different databases and proxies.
-pub fn diff(before: &Snapshot, after: &Snapshot) -> Diff {
+/// Compares by statement alone, so the two may come from different databases and proxies.
+pub fn compare(before: &Snapshot, after: &Snapshot, gate: &Gate) -> Comparison {
     if let Some([before, after]) = Snapshot::of_one_version(before, after) {
-        return diff(&before, &after);
+        return compare(&before, &after, gate);
     }
-    let (before, after) = (profiles(before), profiles(after));
-    let peers = Peers::new(&before, &after);
-    let mut changes = Vec::new();
-    for &fingerprint in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-        let (old, new) = (before.get(&fingerprint), after.get(&fingerprint));
-        let verdicts = match (old, new) {
-            (Some(old), Some(new)) => {
-                vec![
-                    slower(old, new, &peers),
-                    failing(Some(old), new),
-                    more_calls(old, new, &peers),
-                ]
-            }
-            (None, Some(new)) => vec![failing(None, new), Some(appeared(new))],
-            (old, None) => vec![old.map(vanished)],
-        };
-        changes.extend(verdicts.into_iter().flatten().map(|(kind, regression, summary)| Change {
-            kind,
-            regression,
-            fingerprint,
-            query: new.or(old).map_or("", |profile| profile.text).to_owned(),
-            summary,
-            before: old.map(Profile::figures),
-            after: new.map(Profile::figures),
-        }));
+    let totals = [before, after].map(|snapshot| snapshot.totals().calls);
+    let (mut before, after) = (profiles(before), profiles(after));
+    let replaced = pairing::pairs(&before, &after);
+    for (new, old) in &replaced {
+        let profile = before.remove(old);
+        before.extend(profile.map(|profile| (*new, profile)));
+    }
+    let is_accepted = |id: &Fingerprint| {
+        [Some(id), replaced.get(id)].into_iter().flatten().any(|id| gate.accepted.contains(id))
+    };
+    let accepted_calls = |side: &Profiles<'_>| -> u64 {
+        side.iter()
+            .filter(|(id, _)| is_accepted(id))
+            .map(|(_, one)| one.calls())
+            .fold(0, u64::saturating_add)
+    };
+    let over_budget = over_budget(
+        totals[0].saturating_sub(accepted_calls(&before)),
+        totals[1].saturating_sub(accepted_calls(&after)),
+        gate,
+    );
+
+    let mut changes = changes(&before, &after, &replaced, gate);
+    for change in changes.iter_mut().filter(|change| is_accepted(&change.fingerprint)) {
+        change.accepted = std::mem::take(&mut change.regression);
     }
     let time = |c: &Change| c.after.as_ref().or(c.before.as_ref()).map_or(0.0, |f| f.total_ms);
     changes.sort_by(|a, b| {
         (!a.regression, a.kind).cmp(&(!b.regression, b.kind)).then(time(b).total_cmp(&time(a)))
     });
-    Diff { regressed: changes.iter().any(|change| change.regression), changes }
+    let regressed = over_budget.is_some() || changes.iter().any(|change| change.regression);
+    Comparison { regressed, over_budget, changes }
 }
 
-impl ChangeKind {
-    /// Its name in JSON.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Slower => "slower",
-            Self::Failing => "failing",
-            Self::MoreCalls => "more_calls",
-            Self::New => "new",
-            Self::Gone => "gone",
-        }
+fn changes(
+    before: &Profiles<'_>,
+    after: &Profiles<'_>,
+    replaced: &BTreeMap<Fingerprint, Fingerprint>,
+    gate: &Gate,
+) -> Vec<Change> {
+    let peers = Peers::new(before, after, gate);
+    let mut changes = Vec::new();
+    for &fingerprint in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+        let (old, new) = (before.get(&fingerprint), after.get(&fingerprint));
+        let previous_fingerprint = replaced.get(&fingerprint).copied();
+        let verdicts = match (old, new) {
+            (Some(old), Some(new)) => vec![
+                slower(old, new, &peers, gate),
+                failing(Some(old), new),
+                more_calls(old, new, &peers, gate),
+                previous_fingerprint.map(|_| changed(old, new)),
+            ],
+            (None, Some(new)) => vec![failing(None, new), Some(appeared(new, gate))],
+            (old, None) => vec![old.map(vanished)],
+        };
+        changes.extend(verdicts.into_iter().flatten().map(|(kind, regression, summary)| Change {
+            kind,
+            regression,
+            accepted: false,
+            fingerprint,
+            query: new.or(old).map_or("", |profile| profile.text).to_owned(),
+            previous_fingerprint,
+            previous_query: previous_fingerprint.and(old).map(|old| old.text.to_owned()),
+            summary,
+            before: old.map(Profile::figures),
+            after: new.map(Profile::figures),
+        }));
     }
-}
-
-impl fmt::Display for ChangeKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
+    changes
 }

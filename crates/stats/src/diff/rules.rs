@@ -4,28 +4,24 @@ use std::collections::BTreeMap;
 
 use pgtally_sql::Fingerprint;
 
-use super::{ChangeKind, Figures};
+use super::change::{ChangeKind, Figures, Gate};
 use crate::aggregate::Aggregate;
 use crate::findings::FindingKind;
 use crate::snapshot::{Latency, Snapshot};
 use crate::units::{MILLISECOND, millis, spoken, spoken_count};
 
-/// With fewer calls on either side, durations are not compared.
-const MIN_CALLS: u64 = 20;
 /// A median that grew by less is noise whatever the ratio.
 const MIN_INCREASE: u64 = MILLISECOND / 4;
 /// The most that waiting for a processor is taken to add to a statement's fastest calls.
 const MAX_SCHEDULING_DELAY: u64 = MILLISECOND;
-/// Ratios of medians at which a statement is listed, and at which it is a regression.
+/// The ratio of medians at which a statement is listed, if the gate is not stricter.
 const SLOWER: f64 = 2.0;
-const MUCH_SLOWER: f64 = 3.0;
 /// The most that is put down to the machine when the other statements slowed too.
 const MAX_MACHINE_FACTOR: f64 = 3.0;
 const MIN_NEW_ERRORS: u64 = 10;
-/// The same two ratios for calls, and how many more a regression needs.
+/// The same for calls, and how many times `min_calls` a regression must add.
 const MORE_CALLS: f64 = 2.0;
-const MANY_MORE_CALLS: f64 = 10.0;
-const MIN_ADDED_CALLS: u64 = 100;
+const MIN_ADDED: u64 = 5;
 
 const IN_A_LOOP: &str = " It runs once per row of another statement.";
 
@@ -62,17 +58,24 @@ pub(super) fn profiles(snapshot: &Snapshot) -> Profiles<'_> {
     profiles
 }
 
-pub(super) fn slower(old: &Profile<'_>, new: &Profile<'_>, peers: &Peers) -> Option<Verdict> {
+pub(super) fn slower(
+    old: &Profile<'_>,
+    new: &Profile<'_>,
+    peers: &Peers,
+    gate: &Gate,
+) -> Option<Verdict> {
     let (before, after) = (old.quantile(0.5), new.quantile(0.5));
     let growth = ratio(before, after);
-    if old.calls().min(new.calls()) < MIN_CALLS || growth < SLOWER || after - before < MIN_INCREASE
+    if old.calls().min(new.calls()) < gate.min_calls
+        || growth < SLOWER.min(gate.slower)
+        || after - before < MIN_INCREASE
     {
         return None;
     }
     let machine =
         median_without(&peers.medians, growth, 3).unwrap_or(1.0).clamp(1.0, MAX_MACHINE_FACTOR);
-    let is_regression = growth >= MUCH_SLOWER * machine
-        && fast_calls_slowed(old, new)
+    let is_regression = growth >= gate.slower * machine
+        && fast_calls_slowed(old, new, gate)
         && !new.only_waits_for_the_disk();
     let mut summary = format!(
         "Its median went from {} to {}, {growth:.1} times as long.",
@@ -109,19 +112,26 @@ pub(super) fn failing(old: Option<&Profile<'_>>, new: &Profile<'_>) -> Option<Ve
 }
 
 /// A longer run calls everything more often, so a statement is measured against the others.
-pub(super) fn more_calls(old: &Profile<'_>, new: &Profile<'_>, peers: &Peers) -> Option<Verdict> {
+pub(super) fn more_calls(
+    old: &Profile<'_>,
+    new: &Profile<'_>,
+    peers: &Peers,
+    gate: &Gate,
+) -> Option<Verdict> {
     let (growth, added) =
         (ratio(old.calls(), new.calls()), new.calls().saturating_sub(old.calls()));
-    let workload = match old.calls() >= MIN_CALLS {
+    let workload = match old.calls() >= gate.min_calls {
         true => median_without(&peers.calls, growth, 1),
         false => peers.calls.get(peers.calls.len() / 2).copied(),
     };
     let relative = growth / workload.unwrap_or(1.0).max(1.0);
-    if added < MIN_CALLS || relative < MORE_CALLS {
+    if added < gate.min_calls || relative < MORE_CALLS.min(gate.more_calls) {
         return None;
     }
-    let is_new_loop = old.repeats == 0 && new.repeats >= MIN_CALLS;
-    let is_flood = workload.is_some() && relative >= MANY_MORE_CALLS && added >= MIN_ADDED_CALLS;
+    let is_new_loop = old.repeats == 0 && new.repeats >= gate.min_calls;
+    let is_flood = workload.is_some()
+        && relative >= gate.more_calls
+        && added >= gate.min_calls.saturating_mul(MIN_ADDED);
     let summary = format!(
         "Its calls went from {} to {}, {growth:.1} times as many.{}",
         old.calls(),
@@ -131,11 +141,34 @@ pub(super) fn more_calls(old: &Profile<'_>, new: &Profile<'_>, peers: &Peers) ->
     Some((ChangeKind::MoreCalls, is_new_loop || is_flood, summary))
 }
 
-pub(super) fn appeared(new: &Profile<'_>) -> Verdict {
-    let is_loop = new.repeats >= MIN_CALLS;
+pub(super) fn appeared(new: &Profile<'_>, gate: &Gate) -> Verdict {
+    let is_loop = new.repeats >= gate.min_calls;
     let summary =
         format!("It is new, with {}.{}", new.usage(), if is_loop { IN_A_LOOP } else { "" });
     (ChangeKind::New, is_loop, summary)
+}
+
+pub(super) fn changed(old: &Profile<'_>, new: &Profile<'_>) -> Verdict {
+    let summary =
+        format!("It has other columns, with {} against {} before.", new.usage(), old.usage());
+    (ChangeKind::Changed, false, summary)
+}
+
+/// A sentence, if the calls of the whole workload are more than the gate allows.
+pub(super) fn over_budget(before: u64, after: u64, gate: &Gate) -> Option<String> {
+    if let Some(most) = gate.max_calls.filter(|&most| after > most) {
+        return Some(format!(
+            "There are {} in all, and the budget is {most}.",
+            spoken_count(after, "call")
+        ));
+    }
+    let growth = after.saturating_sub(before) as f64 / before.max(1) as f64;
+    let most = gate.max_call_growth.filter(|&most| growth > most)?;
+    Some(format!(
+        "All calls went from {before} to {after}, {:.1}% more, and the budget is {:.1}%.",
+        100.0 * growth,
+        100.0 * most
+    ))
 }
 
 pub(super) fn vanished(old: &Profile<'_>) -> Verdict {
@@ -143,10 +176,12 @@ pub(super) fn vanished(old: &Profile<'_>) -> Verdict {
 }
 
 /// A busy machine scatters calls upwards, and leaves some fast. A worse plan leaves none.
-fn fast_calls_slowed(old: &Profile<'_>, new: &Profile<'_>) -> bool {
+fn fast_calls_slowed(old: &Profile<'_>, new: &Profile<'_>, gate: &Gate) -> bool {
     let (fast_before, fast) = (old.quantile(0.1), new.quantile(0.1));
     let scatter = (new.quantile(0.5) - fast).clamp(MIN_INCREASE, MAX_SCHEDULING_DELAY);
-    ratio(fast_before, fast) >= SLOWER && fast > old.quantile(0.5) && fast - fast_before >= scatter
+    ratio(fast_before, fast) >= SLOWER.min(gate.slower)
+        && fast > old.quantile(0.5)
+        && fast - fast_before >= scatter
 }
 
 impl Profile<'_> {
@@ -163,7 +198,7 @@ impl Profile<'_> {
         }
     }
 
-    fn calls(&self) -> u64 {
+    pub fn calls(&self) -> u64 {
         self.sums.counters.calls
     }
 
@@ -183,11 +218,11 @@ impl Profile<'_> {
 }
 
 impl Peers {
-    pub fn new(before: &Profiles<'_>, after: &Profiles<'_>) -> Self {
+    pub fn new(before: &Profiles<'_>, after: &Profiles<'_>, gate: &Gate) -> Self {
         let pairs =
             before.iter().filter_map(|(fingerprint, old)| Some((old, after.get(fingerprint)?)));
         let (mut medians, mut calls): (Vec<_>, Vec<_>) = pairs
-            .filter(|(old, new)| old.calls().min(new.calls()) >= MIN_CALLS)
+            .filter(|(old, new)| old.calls().min(new.calls()) >= gate.min_calls)
             .map(|(old, new)| {
                 (ratio(old.quantile(0.5), new.quantile(0.5)), ratio(old.calls(), new.calls()))
             })

@@ -1,4 +1,5 @@
 use pgtally_stats::ChangeKind::{self, Failing, Gone, MoreCalls, New, Slower};
+use pgtally_stats::internal::{self, Gate};
 use pgtally_stats::{Settings, Snapshot, diff};
 use rand::RngExt;
 
@@ -148,4 +149,54 @@ fn more_calls_fail_as_a_flood_or_a_new_loop() {
     assert_eq!(compare(calls(1), looping), [(MoreCalls, 7, true)]);
     assert_eq!(compare(|_| {}, looping), [(New, 7, true)]);
     assert_eq!(compare(looping, looping), []);
+}
+
+#[test]
+fn a_budget_fails_a_third_more_calls_that_no_statement_is_blamed_for() {
+    let before = workload(1, 1.0, 100, |_| {});
+    let after = workload(2, 1.0, 100, |world| (7..=8).for_each(|n| world.repeat(108, &write(n))));
+    let mut gate = Gate::default();
+    for (growth, regressed) in [(0.35, true), (0.37, false)] {
+        gate.max_call_growth = Some(growth);
+        assert_eq!(internal::compare(&before, &after, &gate).regressed, regressed);
+    }
+}
+
+#[test]
+fn statements_that_differ_only_in_their_columns_are_paired() {
+    let is_paired = |before: &str, after: &str| {
+        let [before, after] = [(7, before), (8, after)].map(|(number, text)| {
+            let mut world = World::new();
+            world.run(&select(number).text(text));
+            world.snapshot()
+        });
+        let changes = internal::compare(&before, &after, &Gate::default()).changes;
+        changes[0].kind == internal::ChangeKind::Changed
+    };
+    for (before, after) in [
+        ("SELECT t.a FROM t WHERE b = $1", "SELECT t.a, t.c FROM t WHERE b = $1"),
+        (
+            "SELECT x.a FROM (SELECT a FROM t GROUP BY a) x",
+            "SELECT x.a, x.c FROM (SELECT a, c FROM t GROUP BY a, c) x",
+        ),
+        ("UPDATE t SET a = $1 WHERE b = $2", "UPDATE t SET a = $1, c = $2 WHERE b = $3"),
+        (
+            "INSERT INTO t (a) VALUES ($1) RETURNING a",
+            "INSERT INTO t (a, c) VALUES ($1, $2) RETURNING a, c",
+        ),
+        (
+            r#"SELECT "a", "lo /* ... */ ng", "z" FROM t"#,
+            r#"SELECT "a", "b" /* ... */ "t"."y", "z" FROM t"#,
+        ),
+    ] {
+        assert!(is_paired(before, after), "{after}");
+    }
+    for (before, after) in [
+        ("SELECT a FROM t WHERE b = $1", "SELECT a FROM t WHERE c = $1"),
+        ("SELECT a FROM t", "SELECT a, c FROM u"),
+        ("SELECT t.a FROM t", "SELECT count(t.c) FROM t"),
+        ("SELECT f($1)", "SELECT f($1), g()"),
+    ] {
+        assert!(!is_paired(before, after), "{after}");
+    }
 }

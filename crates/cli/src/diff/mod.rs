@@ -1,0 +1,110 @@
+//! `pgtally diff`: what changed between two workloads.
+
+mod gate;
+mod show;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use pgtally_stats::Snapshot;
+use pgtally_stats::internal::compare;
+
+use self::gate::GateOptions;
+use self::show::Shown;
+use crate::api::Access;
+use crate::capture::ServerOptions;
+use crate::escape;
+use crate::output::Destination;
+use crate::source::{self, Source};
+
+const REGRESSION: u8 = 1;
+const CHANGES_FOR_PEOPLE: usize = 30;
+
+/// Compare two workloads: statements that are slower, failing, called more, new, changed or gone
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pgtally diff monday.json tuesday.json
+  pgtally diff main.json branch.json --check       Fail a CI job on a regression
+  pgtally diff before.json http://127.0.0.1:6434   What ran there since that snapshot
+  pgtally diff main.json branch.json --check --max-call-growth 10% --format markdown
+
+Exit status: 0, or 1 for a regression under --check, or 2 for an error.")]
+pub struct Compare {
+    /// The baseline: a snapshot, a capture, a proxy's URL, or - for stdin
+    before: PathBuf,
+    /// The workload to judge, likewise
+    after: PathBuf,
+    /// The form of the result
+    #[arg(long, default_value = "table")]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// List at most this many changes, regressions first; 0 is all [default: 30; all in JSON]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+    /// Exit with 1 if there is a regression
+    #[arg(long)]
+    check: bool,
+    #[command(flatten)]
+    access: Access,
+    #[command(flatten)]
+    server: ServerOptions,
+    #[command(flatten)]
+    gate: GateOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    #[value(alias = "text")]
+    Table,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+impl Compare {
+    pub fn execute(self) -> Result<ExitCode> {
+        let gate = self.gate.gate()?;
+        let read =
+            |name| source::merged(vec![Source::named(name, &self.access)?], None, &self.server);
+        let (before, after) = (read(&self.before)?, read(&self.after)?);
+        ensure!(
+            !self.check || after.totals().calls > 0 || before.totals().calls == 0,
+            "the second snapshot has no calls to judge. Did its workload go through the proxy?"
+        );
+        let was_subtracted = includes(&after, &before);
+        let after = if was_subtracted { after.after(&before) } else { after };
+        let mut comparison = compare(&before, &after, &gate);
+
+        let format = if self.json { Format::Json } else { self.format };
+        let limit = match self.limit {
+            None if format != Format::Json => CHANGES_FOR_PEOPLE,
+            None | Some(0) => usize::MAX,
+            Some(limit) => limit,
+        };
+        let shown = Shown {
+            comparison: &comparison,
+            before: &before,
+            after: &after,
+            was_subtracted,
+            limit,
+        };
+        let page = Destination::STDOUT.page();
+        Destination::STDOUT.write(&match format {
+            Format::Table => page.render(&shown.lines(page.width)),
+            Format::Markdown => shown.markdown(),
+            Format::Json => {
+                comparison.changes.truncate(limit);
+                escape::json(&comparison)?
+            }
+        })?;
+        Ok(if self.check && comparison.regressed { REGRESSION.into() } else { ExitCode::SUCCESS })
+    }
+}
+
+/// Whether `later` went on counting from `earlier`, whose calls would then hide a change.
+fn includes(later: &Snapshot, earlier: &Snapshot) -> bool {
+    later.started() == earlier.started() && later.totals().calls > earlier.totals().calls
+}
