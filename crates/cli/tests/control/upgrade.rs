@@ -286,7 +286,14 @@ fn systemd_is_told_the_new_main_process_on_an_abstract_socket() {
         _ = command.env("NOTIFY_SOCKET", format!("@{name}"))
     });
     assert_eq!(next(), "READY=1\n");
+    let client = site.connect();
     let pid = site.upgrade();
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    assert!(
+        !status.contains(&format!("PPid:\t{}\n", site.proxy.pid())),
+        "it must be systemd's child"
+    );
+    drop(client);
     let mut told = [next(), next()];
     told.sort();
     assert_eq!(told, [format!("MAINPID={pid}\n"), "READY=1\n".to_owned()]);

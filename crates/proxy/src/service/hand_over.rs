@@ -1,17 +1,15 @@
 //! The old process's part of an upgrade, up to the point from which the new one serves.
 
-use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
-use std::{env, io, process};
+use std::{io, process};
 
 use pgtally_observe::{Source, Summary};
 use pgtally_relay::listener::Origin;
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 use tracing::info;
@@ -19,8 +17,11 @@ use tracing::info;
 use super::background::blocking;
 use super::lifecycle::Service;
 use super::systemd;
+use super::take_over::same_command;
 use crate::control::{UpgradeError, Upgraded};
-use crate::upgrade::{Backlog, Channel, FromNew, Go, Handover, PROTOCOL, Process, VARIABLE};
+use crate::upgrade::{
+    Backlog, Channel, DETACH, FromNew, Go, Handover, PROTOCOL, Process, VARIABLE,
+};
 
 /// For the new process to start and read its configuration. Nothing is paused meanwhile.
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,6 +39,8 @@ pub(super) struct HandedOver {
 
 struct NewProcess {
     child: Child,
+    /// A pidfd.
+    detached: Option<OwnedFd>,
     channel: Arc<Channel>,
 }
 
@@ -53,10 +56,8 @@ pub(super) async fn hand_over(
     let outcome = transfer(service, &mut new, stop).await;
     if outcome.is_err() {
         new.channel.interrupt();
+        let _already_ended = new.detached.map(|pidfd| pidfd_send_signal(pidfd, Signal::KILL));
         let _already_ended = new.child.kill().await;
-    } else if systemd::is_watching() {
-        // A child that is dropped is reaped here, and its exit status must reach systemd.
-        std::mem::forget(new.child);
     }
     outcome
 }
@@ -69,7 +70,9 @@ async fn transfer(
     tokio::pin!(stop);
     let (control, relay) = (&service.parts.control, &service.parts.relay);
     match new.answer(HELLO_TIMEOUT, &mut stop, |_| Ok(())).await? {
-        FromNew::Hello { protocols } if protocols.contains(&PROTOCOL) => {}
+        FromNew::Hello { protocols, pid } if protocols.contains(&PROTOCOL) => {
+            new.identify(pid).await
+        }
         _ => return Err(UpgradeError::Protocol(PROTOCOL)),
     }
 
@@ -153,19 +156,23 @@ async fn transfer(
 
 impl NewProcess {
     fn start() -> Result<NewProcess, UpgradeError> {
-        // The path that this process was started by. /proc/self/exe would name the old file.
-        let path = Path::new(OsStr::from_bytes(rustix::param::linux_execfn().to_bytes()));
-        let failed = |cause| UpgradeError::Start { path: path.to_owned(), cause };
-        let (channel, other_end) = Channel::pair().map_err(failed)?;
-        let (mut command, mut arguments) =
-            (process::Command::new(Path::new(".").join(path)), env::args_os());
-        command.arg0(arguments.next().unwrap_or_default()).args(arguments);
-        command.env(VARIABLE, "1").stdin(other_end);
+        let mut command = same_command();
+        let path = PathBuf::from(command.get_program());
         info!(binary = %path.display(), "upgrading");
-        Ok(NewProcess {
-            child: Command::from(command).spawn().map_err(failed)?,
-            channel: Arc::new(channel),
-        })
+        let failed = |cause| UpgradeError::Start { path: path.clone(), cause };
+        let (channel, other_end) = Channel::pair().map_err(failed)?;
+        command.env(VARIABLE, if systemd::is_watching() { DETACH } else { "1" }).stdin(other_end);
+        let child = Command::from(command).spawn().map_err(failed)?;
+        Ok(NewProcess { child, detached: None, channel: Arc::new(channel) })
+    }
+
+    /// Notes which process has said hello. One that is not the child may be detaching from it.
+    async fn identify(&mut self, pid: u32) {
+        if self.child.id() != Some(pid) {
+            let pid = Pid::from_raw(pid.cast_signed());
+            self.detached = pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+            let _a_wrapper_may_stay = timeout(EXIT_TIMEOUT, self.child.wait()).await;
+        }
     }
 
     /// Runs `send`, and waits for the next message.
@@ -189,7 +196,7 @@ impl NewProcess {
             Ok(FromNew::Failed { cause }) => Err(UpgradeError::Refused(cause)),
             Ok(message) => Ok(message),
             Err(cause) => Err(match timeout(EXIT_TIMEOUT, self.child.wait()).await {
-                Ok(Ok(status)) => UpgradeError::Exited(status),
+                Ok(Ok(status)) if self.detached.is_none() => UpgradeError::Exited(status),
                 _ => UpgradeError::System(cause),
             }),
         }

@@ -18,7 +18,6 @@ use super::lifecycle::Service;
 use super::listeners::Listeners;
 use super::parts::Parts;
 use super::signals::Signals;
-use super::systemd;
 use crate::upgrade::{Reporter, Stage};
 
 /// For the HTTP and console connections that were open at the upgrade, once no other is left.
@@ -47,13 +46,7 @@ pub(super) async fn retire(
     let ((done, has_reported), runtime) = (oneshot::channel::<()>(), Handle::current());
     let report = move || {
         if let Err(cause) = reporter.answer_orders(&runtime) {
-            if systemd::is_watching() {
-                // systemd learns of the death of a process only once its parent has gone.
-                warn!(%cause, "the newest process has gone; stopping, so that systemd restarts the service");
-                reporter.stop();
-            } else {
-                warn!(%cause, "the newest process has gone; this one's connections go on uncounted");
-            }
+            warn!(%cause, "the newest process has gone; this one's connections go on uncounted");
         }
         drop(done);
     };

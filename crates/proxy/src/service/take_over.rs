@@ -1,9 +1,13 @@
 //! The new process's part of an upgrade.
 
+use std::ffi::OsStr;
 use std::fmt::Display;
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 use std::{env, io, process};
 
@@ -12,7 +16,9 @@ use pgtally_relay::listener::Origin;
 use pgtally_stats::Snapshot;
 use pgtally_stats::internal::HandedSeries;
 
-use crate::upgrade::{Channel, FromNew, Go, Handover, PROTOCOL, Predecessors, Process, VARIABLE};
+use crate::upgrade::{
+    Channel, DETACH, FromNew, Go, Handover, PROTOCOL, Predecessors, Process, VARIABLE,
+};
 
 /// What the old process has handed over.
 pub(super) struct Inheritance {
@@ -37,10 +43,23 @@ pub fn refuse_upgrade(cause: impl Display) {
     }
 }
 
+/// This process's command, with the binary that is now at the path that it was started by.
+/// /proc/self/exe would name the old file.
+pub(super) fn same_command() -> Command {
+    let path = OsStr::from_bytes(rustix::param::linux_execfn().to_bytes());
+    let (mut command, mut arguments) = (Command::new(Path::new(".").join(path)), env::args_os());
+    command.arg0(arguments.next().unwrap_or_default()).args(arguments);
+    command
+}
+
 /// `None` unless this process was started by an upgrade.
 pub(super) fn receive() -> io::Result<Option<(OldProcess, Inheritance)>> {
     let Some(channel) = channel()? else { return Ok(None) };
-    channel.send(&FromNew::Hello { protocols: vec![PROTOCOL] })?;
+    if env::var_os(VARIABLE).is_some_and(|value| value == DETACH) {
+        same_command().env(VARIABLE, "1").spawn()?;
+        process::exit(0);
+    }
+    channel.send(&FromNew::Hello { protocols: vec![PROTOCOL], pid: process::id() })?;
     let Handover { sender, listeners, taps, predecessors, departed, series, saved_file, .. } =
         channel.receive()?;
     let listeners = listeners.into_iter().map(|origin| Ok((channel.receive_descriptor()?, origin)));

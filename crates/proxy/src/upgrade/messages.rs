@@ -12,11 +12,14 @@ use serde::{Deserialize, Serialize};
 pub(crate) const PROTOCOL: u32 = 1;
 /// Set in the environment of a process that is to take over.
 pub(crate) const VARIABLE: &str = "PGTALLY_UPGRADE";
+/// With this value, that process starts itself once more and exits, so that the one that takes
+/// over becomes a child of systemd, which neither waits for nor watches any other main process.
+pub(crate) const DETACH: &str = "detach";
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "message", rename_all = "snake_case")]
 pub(crate) enum FromNew {
-    Hello { protocols: Vec<u32> },
+    Hello { protocols: Vec<u32>, pid: u32 },
     Ready { pid: u32, version: String },
     Failed { cause: String },
 }

@@ -75,7 +75,10 @@ impl Reporter {
                     report.cancelled = runtime.block_on(cancel).unwrap_or(true);
                 }
                 Order::Drain => self.advance(|stage| *stage == Stage::Relaying, Stage::Draining),
-                Order::Stop => self.stop(),
+                Order::Stop => self.advance(
+                    |stage| matches!(stage, Stage::Relaying | Stage::Draining),
+                    Stage::Stopping,
+                ),
             }
             report.summaries = self.sources.summaries();
             let stage = self.stage.borrow().clone();
@@ -91,11 +94,6 @@ impl Reporter {
                 return Ok(());
             }
         }
-    }
-
-    /// Has the process close its connections at once.
-    pub fn stop(&self) {
-        self.advance(|stage| matches!(stage, Stage::Relaying | Stage::Draining), Stage::Stopping);
     }
 
     fn advance(&self, from: impl Fn(&Stage) -> bool, to: Stage) {
