@@ -103,8 +103,10 @@ impl History {
     }
 
     /// Goes on from a predecessor's [`Self::hand_over`]. Call it before anything is counted.
+    /// Nothing is written until [`Self::resume`].
     /// What cannot be read costs open incidents or history in memory, and is logged.
     pub fn take_over(&self, bytes: &[u8]) {
+        self.is_closed.store(true, Relaxed);
         let mut parts = bytes.splitn(2, |&byte| byte == b'\n');
         match serde_json::from_slice(parts.next().unwrap_or_default()) {
             Ok((known_since, busy_nanos, watch)) => {
@@ -120,7 +122,7 @@ impl History {
         }
     }
 
-    /// Undoes [`Self::hand_over`], after an upgrade that failed.
+    /// After an upgrade, for the process that goes on.
     pub fn resume(&self, now: u64) {
         lock(&self.writer).tried = None;
         self.is_closed.store(false, Relaxed);
@@ -237,18 +239,13 @@ impl History {
 
     /// The incidents that overlap a span, newest first.
     pub fn incidents(&self, span: Span, now: u64) -> Vec<Incident> {
-        let (span, now) = self.present(span, now);
+        let (span, _) = self.present(span, now);
         let stored = lock(&self.writer)
             .database
             .read(|reader| reader.events::<Incident>(EventType::Incident, span));
-        let recent = lock(&self.watch).incidents();
-        let overlaps = |(incident, [first, last]): &(Incident, [u64; 2])| {
-            span.overlaps(*first, if incident.ended.is_some() { *last } else { now })
-        };
-        let mut incidents: Vec<_> =
-            recent.iter().filter(|found| overlaps(found)).map(|(i, _)| i.clone()).collect();
+        let mut incidents = self.recent_incidents(span);
         for (mut incident, [_, last]) in stored.unwrap_or_default() {
-            if !recent.iter().any(|(known, _)| known.subject() == incident.subject()) {
+            if !incidents.iter().any(|known| known.subject() == incident.subject()) {
                 // The process that watched it has ended.
                 incident.ended.get_or_insert_with(|| rfc3339(last));
                 incidents.push(incident);
@@ -258,10 +255,13 @@ impl History {
         incidents
     }
 
-    /// The incidents that last. It touches no disk.
-    pub fn open_incidents(&self) -> Vec<Incident> {
-        let recent = lock(&self.watch).incidents().into_iter();
-        recent.map(|(incident, _)| incident).filter(|incident| incident.ended.is_none()).collect()
+    /// The same of those that last and the latest others. It touches no disk.
+    pub fn recent_incidents(&self, span: Span) -> Vec<Incident> {
+        let recent = lock(&self.watch).incidents().into_iter().rev();
+        let overlapping = recent.filter(|(incident, [first, last])| {
+            span.overlaps(*first, if incident.ended.is_some() { *last } else { u64::MAX })
+        });
+        overlapping.map(|(incident, _)| incident).collect()
     }
 
     /// Stores all that is not stored yet as periods of `length`, to fill a file for a benchmark.

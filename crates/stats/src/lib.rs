@@ -38,6 +38,7 @@ mod call;
 mod delta;
 mod diff;
 mod evidence;
+mod explain;
 mod filter;
 mod findings;
 mod hot;
@@ -84,5 +85,5 @@ pub mod internal {
     pub use crate::scope::{Id, Scope, shortened};
     pub use crate::series::HandedSeries;
     pub use crate::settings::Settings;
-    pub use crate::snapshot::{EVICTED, Listing, Order};
+    pub use crate::snapshot::{Detailed, EVICTED, Listing, Order};
 }

@@ -47,7 +47,7 @@ impl World {
         let registry = Registry::new(Default::default(), now);
         let history = History::new(&registry, settings, now);
         handed.inspect(|bytes| history.take_over(bytes));
-        history.write(&[], now);
+        history.resume(now);
         let (recorder, client) = (registry.recorder(1), registry.client("main", "shop", "app"));
         World { registry, history, recorder, client, tags: Tags::default(), now }
     }

@@ -5,16 +5,18 @@ pub(super) enum Command {
     ShowStatements { limit: usize },
     ShowActivity,
     ShowFindings,
+    ShowIncidents,
     ShowConfig,
     ShowHelp,
     Reset,
     Reload,
 }
 
-pub(super) const HELP: [(&str, &str); 7] = [
+pub(super) const HELP: [(&str, &str); 8] = [
     ("SHOW STATEMENTS [LIMIT n]", "the statements, by total time"),
     ("SHOW ACTIVITY", "the open connections"),
     ("SHOW FINDINGS", "what looks worth fixing"),
+    ("SHOW INCIDENTS", "pile-ups and outages, newest first"),
     ("SHOW CONFIG", "the settings in effect"),
     ("SHOW HELP", "this list"),
     ("RESET", "discards the statistics"),
@@ -37,6 +39,7 @@ fn parse_one(command: &str) -> Option<Command> {
         }
         ["SHOW", "ACTIVITY"] => Command::ShowActivity,
         ["SHOW", "FINDINGS"] => Command::ShowFindings,
+        ["SHOW", "INCIDENTS"] => Command::ShowIncidents,
         ["SHOW", "CONFIG"] => Command::ShowConfig,
         ["SHOW", "HELP"] => Command::ShowHelp,
         ["RESET"] => Command::Reset,

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::SinkExt;
+use pgtally_stats::internal::Order;
 use pgwire::api::query::{send_execution_response, send_query_response, send_ready_for_query};
 use pgwire::api::results::Tag;
 use pgwire::error::{ErrorInfo, PgWireResult};
@@ -15,7 +16,7 @@ use tokio::time::timeout;
 use super::command::{self, Command, HELP};
 use super::socket::{Socket, close_with, fatal, receive};
 use super::tables;
-use crate::control::Control;
+use crate::control::{Control, Question};
 use crate::escape::printable;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -82,12 +83,17 @@ async fn run_query(socket: &mut Socket, text: &str, control: &Arc<Control>) -> P
     for command in commands {
         let table = match command {
             Command::ShowStatements { limit } => {
+                let mut order = Order::default();
+                order.limit = limit;
                 control
-                    .read(move |registry, now| tables::statements(&registry.snapshot(now), limit))
+                    .list(Question::default(), order, |list| tables::statements(&list.snapshot))
                     .await
             }
             Command::ShowActivity => control.activity(|all| tables::activity(&all)).await,
-            Command::ShowFindings => tables::findings(&control.findings().await),
+            Command::ShowFindings => tables::findings(&control.findings(Question::default()).await),
+            Command::ShowIncidents => {
+                tables::incidents(&control.incidents(Question::default()).await)
+            }
             Command::ShowConfig => tables::config(&control.active().settings.list()),
             Command::ShowHelp => tables::help(),
             Command::Reset => {

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use pgtally_history::Incident;
 use pgtally_observe::Activity;
-use pgtally_stats::{Finding, Snapshot, Statement, Totals};
+use pgtally_stats::internal::Finding;
+use pgtally_stats::{Snapshot, Statement, Totals};
 use pgwire::api::Type;
 use pgwire::api::results::{DataRowEncoder, FieldFormat, FieldInfo, QueryResponse};
 
@@ -11,8 +13,8 @@ use super::command::HELP;
 use crate::escape::printable;
 use crate::settings::Setting;
 
-/// The heaviest `limit` entries, and then `other` if anything was evicted.
-pub(super) fn statements(snapshot: &Snapshot, limit: usize) -> QueryResponse {
+/// The entries, and then `other` if anything was evicted.
+pub(super) fn statements(snapshot: &Snapshot) -> QueryResponse {
     enum Row {
         Entry(Box<Statement>),
         Other(Totals),
@@ -30,7 +32,7 @@ pub(super) fn statements(snapshot: &Snapshot, limit: usize) -> QueryResponse {
         if let Row::Entry(entry) = row { Some(entry) } else { None }
     }
 
-    let entries = snapshot.statements().into_iter().take(limit).map(Box::new).map(Row::Entry);
+    let entries = snapshot.statements().into_iter().map(Box::new).map(Row::Entry);
     let other = Some(snapshot.other()).filter(|other| other.calls > 0).map(Row::Other);
     table(
         &entries.chain(other).collect::<Vec<_>>(),
@@ -90,6 +92,26 @@ pub(super) fn findings(findings: &[Finding]) -> QueryResponse {
             ("cost_ms", Type::FLOAT8, |f| millis(f.cost_ms)),
             ("summary", Type::TEXT, |f| text(&f.summary)),
             ("query", Type::TEXT, |f| text(&f.query)),
+            ("first_seen", Type::TEXT, |f| f.first_seen.as_deref().and_then(text)),
+            ("last_seen", Type::TEXT, |f| f.last_seen.as_deref().and_then(text)),
+        ],
+    )
+}
+
+pub(super) fn incidents(incidents: &[Incident]) -> QueryResponse {
+    table(
+        incidents,
+        &[
+            ("kind", Type::TEXT, |i| text(i.kind.name())),
+            ("upstream", Type::TEXT, |i| text(&i.upstream)),
+            ("started", Type::TEXT, |i| text(&i.started)),
+            ("ended", Type::TEXT, |i| text(i.ended.as_ref()?)),
+            ("waiting", Type::INT8, |i| plain(i.waiting?)),
+            ("likely_blocker", Type::INT4, |i| plain(i.blockers.first()?.pid?)),
+            ("summary", Type::TEXT, |i| text(&i.summary)),
+            ("blocker_statements", Type::TEXT, |i| {
+                text(&i.blockers.first()?.statements.join("; "))
+            }),
         ],
     )
 }

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
 
 use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use pgtally_stats::{Statement, Totals};
+use pgtally_history::{SCHEMA_VERSION, Split};
+use pgtally_stats::Totals;
+use pgtally_stats::internal::{Detailed, Listing};
+use pgtally_stats::units::rfc3339;
 use serde::Serialize;
 use serde_json::json;
 
@@ -25,6 +27,7 @@ pub(super) fn routes() -> Router<Arc<Control>> {
         .route("/history", get(history))
         .route("/distribution", get(distribution))
         .route("/findings", get(findings))
+        .route("/incidents", get(incidents))
         .route("/activity", get(activity))
         .route("/status", get(status))
         .route("/reset", post(reset))
@@ -37,7 +40,7 @@ type Answer = Result<Response, Refusal>;
 
 #[derive(Serialize)]
 struct Statements {
-    statements: Vec<Statement>,
+    statements: Vec<Detailed>,
     other: Totals,
     /// Of all entries and `other`, whatever the filters.
     totals: Totals,
@@ -45,52 +48,77 @@ struct Statements {
     matched: usize,
     started: String,
     taken: String,
+    /// Whether statements may lack calls that they had, and why.
+    partial: bool,
+    partial_causes: Vec<String>,
 }
 
 async fn statements(State(control): Shared, uri: Uri) -> Answer {
-    let parameters = Parameters::parse(&uri, &[FILTERS, WINDOW, ORDER])?;
-    let answer = control.read(move |registry, now| {
-        let mut snapshot = parameters.window(registry, now);
-        let totals = snapshot.totals();
-        snapshot.retain(&parameters.filter);
-        let (started, taken) = (timestamp(snapshot.started()), timestamp(snapshot.taken()));
-        let (mut statements, other) = (snapshot.statements(), snapshot.other());
-        drop(snapshot);
-        let matched = statements.len();
-        parameters.arrange(&mut statements);
-        LargeJson::measure(Statements { statements, other, totals, matched, started, taken })
-    });
+    let Parameters { question, order, .. } = Parameters::parse(&uri, &[FILTERS, WINDOW, ORDER])?;
+    let is_detailed = question.filter.fingerprint.is_some();
+    let answer =
+        control.list(question, order, move |Listing { snapshot, totals, matched, .. }| {
+            let mut statements = snapshot.statements();
+            order.sort(&mut statements);
+            let partial_causes: Vec<_> =
+                snapshot.partial_causes().into_iter().map(String::from).collect();
+            LargeJson::measure(Statements {
+                statements: statements
+                    .into_iter()
+                    .map(|one| snapshot.detailed(one, is_detailed))
+                    .collect(),
+                other: snapshot.other(),
+                totals,
+                matched,
+                started: rfc3339(snapshot.started()),
+                taken: rfc3339(snapshot.taken()),
+                partial: !partial_causes.is_empty(),
+                partial_causes,
+            })
+        });
     Ok(answer.await.into_response())
 }
 
 async fn snapshot(State(control): Shared, uri: Uri) -> Answer {
-    let parameters = Parameters::parse(&uri, &[FILTERS, WINDOW])?;
-    let pauses = control.open_pauses().await;
-    let answer = control.read(move |registry, now| {
-        let mut snapshot = parameters.select(registry, now);
-        snapshot.add_open_pauses(pauses);
-        snapshot.retain(&parameters.filter);
-        LargeJson::measure(snapshot)
-    });
-    Ok(answer.await.into_response())
+    let snapshot = control.select(Parameters::parse(&uri, &[FILTERS, WINDOW])?.question).await;
+    Ok(control.read(|_, _| LargeJson::measure(snapshot)).await.into_response())
 }
 
 async fn history(State(control): Shared, uri: Uri) -> Answer {
-    let filter = Parameters::parse(&uri, &[FILTERS])?.filter;
-    Ok(Json(control.read(move |registry, now| registry.history(&filter, now)).await)
-        .into_response())
+    let Parameters { question, split, .. } = Parameters::parse(&uri, &[FILTERS, WINDOW, &["by"]])?;
+    // A tag that is not kept would be one value for all, and pass for a true answer.
+    if let Some(Split::Tag(key)) = &split
+        && !control.active().settings.stats.tags.contains(key)
+    {
+        let cause =
+            "by: expected statement, application, database, user, upstream or one of stats.tags";
+        return Err(Refusal::new(StatusCode::BAD_REQUEST, cause));
+    }
+    Ok(Json(control.chart(question, split).await).into_response())
 }
 
 async fn distribution(State(control): Shared, uri: Uri) -> Answer {
-    let parameters = Parameters::parse(&uri, &[FILTERS, WINDOW])?;
-    let buckets =
-        control.read(move |registry, now| parameters.select(registry, now).distribution());
-    Ok(listing("buckets", buckets.await))
+    let Parameters { question, order, .. } = Parameters::parse(&uri, &[FILTERS, WINDOW])?;
+    let answer = control.list(question, order, |Listing { snapshot, .. }| {
+        json!({
+            "buckets": snapshot.distribution(),
+            "started": rfc3339(snapshot.started()),
+            "taken": rfc3339(snapshot.taken()),
+            "partial": !snapshot.partial_causes().is_empty(),
+            "partial_causes": snapshot.partial_causes(),
+        })
+    });
+    Ok(Json(answer.await).into_response())
 }
 
 async fn findings(State(control): Shared, uri: Uri) -> Answer {
-    Parameters::parse(&uri, &[])?;
-    Ok(listing("findings", control.findings().await))
+    let question = Parameters::parse(&uri, &[FILTERS, WINDOW])?.question;
+    Ok(listing("findings", control.findings(question).await))
+}
+
+async fn incidents(State(control): Shared, uri: Uri) -> Answer {
+    let question = Parameters::parse(&uri, &[&["upstream"], WINDOW])?.question;
+    Ok(listing("incidents", control.incidents(question).await))
 }
 
 async fn activity(State(control): Shared, uri: Uri) -> Answer {
@@ -107,7 +135,7 @@ async fn status(State(control): Shared, uri: Uri) -> Answer {
     });
     let predecessors = control.predecessors.list().into_iter().map(|old| {
         let connections: usize = old.connections.values().sum();
-        json!({ "pid": old.pid, "version": old.version, "since": timestamp(old.since), "connections": connections })
+        json!({ "pid": old.pid, "version": old.version, "since": rfc3339(old.since), "connections": connections })
     });
     let taps = control.taps.figures().into_iter().map(|(tap, figures)| {
         let problem = figures.diagnose(tap.server()).map(|problem| problem.to_string());
@@ -118,11 +146,16 @@ async fn status(State(control): Shared, uri: Uri) -> Answer {
         "pid": std::process::id(),
         "predecessors": predecessors.collect::<Vec<_>>(),
         "io": control.driver,
-        "started_at": timestamp(control.started),
+        "started_at": rfc3339(control.registry.wall_time(control.started)),
         "ready": control.is_ready(),
         "sample_rate": settings.stats.sample_rate,
         "track": settings.stats.track.to_string(),
         "track_activity": settings.stats.track_activity,
+        "history": {
+            "path": settings.history.path.as_ref().map(|path| path.to_string_lossy()),
+            "version": SCHEMA_VERSION,
+            "problem": control.history.problem(),
+        },
         "proxies": proxies.collect::<Vec<_>>(),
         "taps": taps.collect::<Vec<_>>(),
     });
@@ -156,8 +189,4 @@ async fn reload(State(control): Shared, uri: Uri) -> Answer {
 /// `{"NAME": [ITEMS]}`
 fn listing(name: &str, items: Vec<impl Serialize>) -> Response {
     Json(BTreeMap::from([(name, items)])).into_response()
-}
-
-fn timestamp(nanos: u64) -> String {
-    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_nanos(nanos)).to_string()
 }

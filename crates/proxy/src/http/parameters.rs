@@ -1,25 +1,23 @@
 //! The query strings of the API.
 
-use std::time::Duration;
-
 use axum::extract::Query;
 use axum::http::{StatusCode, Uri};
-use pgtally_stats::{Filter, MAX_HISTORY, Registry, Snapshot, Statement};
+use pgtally_history::{Split, parse_time};
+use pgtally_stats::internal::Order;
 
 use super::refusal::Refusal;
-use crate::sort::{self, FIGURES, Figure};
+use crate::control::Question;
+use crate::sort::{self, FIGURES};
 
 #[derive(Default)]
 pub(super) struct Parameters {
-    pub filter: Filter,
-    since: Option<Duration>,
-    sort: Option<Figure>,
-    ascending: bool,
-    limit: Option<usize>,
+    pub question: Question,
+    pub order: Order,
+    pub split: Option<Split>,
 }
 
 pub(super) const FILTERS: &[&str] = &["upstream", "database", "user", "fingerprint", "search"];
-pub(super) const WINDOW: &[&str] = &["since"];
+pub(super) const WINDOW: &[&str] = &["since", "from", "to"];
 pub(super) const ORDER: &[&str] = &["sort", "order", "limit"];
 
 impl Parameters {
@@ -40,51 +38,47 @@ impl Parameters {
                 .set(&name, value)
                 .map_err(|cause| bad(format!("{name}: expected {cause}")))?;
         }
-        Ok(parameters)
-    }
-
-    /// All entries, within the window if there is one.
-    pub fn window(&self, registry: &Registry, now: u64) -> Snapshot {
-        self.since.map_or_else(|| registry.snapshot(now), |window| registry.since(window, now))
-    }
-
-    /// The entries that match the filters, within the window if there is one.
-    pub fn select(&self, registry: &Registry, now: u64) -> Snapshot {
-        let Some(window) = self.since else { return registry.select(&self.filter, now) };
-        let mut snapshot = registry.since(window, now);
-        snapshot.retain(&self.filter);
-        snapshot
-    }
-
-    pub fn arrange(&self, statements: &mut Vec<Statement>) {
-        let figure = self.sort.unwrap_or(|s| s.total_ms);
-        let sign = if self.ascending { 1.0 } else { -1.0 };
-        statements.sort_by(|a, b| (sign * figure(a)).total_cmp(&(sign * figure(b))));
-        statements.truncate(self.limit.unwrap_or(usize::MAX));
+        match parameters.question {
+            Question { since: Some(_), from, to, .. } if from.or(to).is_some() => {
+                Err(bad("give either since, or from and to".to_owned()))
+            }
+            Question { from: Some(from), to: Some(to), .. } if from >= to => {
+                Err(bad("from: expected a time before to".to_owned()))
+            }
+            _ => Ok(parameters),
+        }
     }
 
     /// The error says what was expected.
     fn set(&mut self, name: &str, value: String) -> Result<(), String> {
+        let Parameters { question: Question { filter, since, from, to }, order, split } = self;
+        // An offset's plus sign arrives as a space unless it was encoded.
+        let time = || {
+            let with_plus = value.rsplit_once(' ').map(|(time, offset)| format!("{time}+{offset}"));
+            let time = parse_time(&value).or_else(|| parse_time(&with_plus?));
+            time.ok_or("a time in RFC 3339, such as 2026-12-24T02:55:00Z")
+        };
         match name {
-            "upstream" => self.filter.upstream = Some(value),
-            "database" => self.filter.database = Some(value),
-            "user" => self.filter.user = Some(value),
-            "search" => self.filter.search = Some(value),
-            "fingerprint" => {
-                self.filter.fingerprint = Some(value.parse().or(Err("16 hex digits"))?)
-            }
+            "upstream" => filter.upstream = Some(value),
+            "database" => filter.database = Some(value),
+            "user" => filter.user = Some(value),
+            "search" => filter.search = Some(value),
+            "fingerprint" => filter.fingerprint = Some(value.parse().or(Err("16 hex digits"))?),
             "since" => {
-                let window = humantime::parse_duration(&value).ok();
-                let window = window.filter(|window| !window.is_zero() && *window <= MAX_HISTORY);
-                self.since = Some(window.ok_or("a duration such as 15m, of at most 1h")?);
+                let length =
+                    humantime::parse_duration(&value).ok().filter(|length| !length.is_zero());
+                *since = Some(length.ok_or("a duration such as 15m or 12h")?);
             }
+            "from" => *from = Some(time()?),
+            "to" => *to = Some(time()?),
+            "by" => *split = value.parse().ok(),
             "sort" => {
                 let choices = || format!("one of {}", FIGURES.map(|(name, _)| name).join(", "));
-                self.sort = Some(sort::figure(&value).ok_or_else(choices)?);
+                order.figure = sort::figure(&value).ok_or_else(choices)?;
             }
-            "order" if value == "asc" || value == "desc" => self.ascending = value == "asc",
+            "order" if value == "asc" || value == "desc" => order.ascending = value == "asc",
             "order" => return Err("asc or desc".to_owned()),
-            "limit" => self.limit = Some(value.parse().or(Err("a whole number"))?),
+            "limit" => order.limit = value.parse().or(Err("a whole number"))?,
             _ => return Err("another parameter".to_owned()),
         }
         Ok(())

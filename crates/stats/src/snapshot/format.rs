@@ -58,6 +58,8 @@ struct File<'a> {
     partial: bool,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     partial_causes: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    incidents: Cow<'a, [serde_json::Value]>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -93,6 +95,7 @@ impl Snapshot {
         snapshot.fingerprint_version = version;
         snapshot.set_findings(file.findings.into_owned());
         snapshot.partial_causes = file.partial_causes;
+        snapshot.incidents = file.incidents.into_owned();
         for entry in file.entries {
             // Merging puts a list that was edited by hand in order and within its bound.
             let mut sums = Box::<Aggregate>::default();
@@ -133,6 +136,7 @@ impl Serialize for Snapshot {
             findings: Cow::Borrowed(self.all_findings()),
             partial: !self.partial_causes.is_empty(),
             partial_causes: self.partial_causes.clone(),
+            incidents: Cow::Borrowed(&self.incidents),
         };
         file.serialize(serializer)
     }

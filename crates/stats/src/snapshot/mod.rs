@@ -17,10 +17,11 @@ pub(crate) use estimate::Latency;
 pub use format::{SNAPSHOT_VERSION, SnapshotError};
 pub(crate) use listing::Top;
 pub use listing::{Listing, Order};
-pub use statement::{Bucket, Caller, Statement, Totals};
+pub use statement::{Bucket, Caller, Detailed, Statement, Totals};
 
 use crate::aggregate::{Aggregate, Histogram, SampledCall};
 use crate::call::Query;
+use crate::explain::explain;
 use crate::filter::Filter;
 use crate::findings::{self, Finding, OpenPause};
 use crate::released::{self, Findings};
@@ -115,6 +116,14 @@ impl Snapshot {
         samples.iter().map(|sample| sample.shown()).collect()
     }
 
+    /// One of its statements, with its samples and its `EXPLAIN` if they are `wanted`.
+    #[doc(hidden)]
+    pub fn detailed(&self, statement: Statement, wanted: bool) -> Detailed {
+        let samples = wanted.then(|| self.samples(&statement));
+        let explain = wanted.then(|| explain(&statement.query, statement.truncated)).flatten();
+        Detailed { statement, samples, explain }
+    }
+
     /// Why its statements may lack calls that they had, as sentences. None if they lack none.
     #[doc(hidden)]
     pub fn partial_causes(&self) -> Vec<&str> {
@@ -127,6 +136,16 @@ impl Snapshot {
     #[doc(hidden)]
     pub fn add_partial_cause(&mut self, cause: &str) {
         self.partial_causes.insert(cause.to_owned());
+    }
+
+    #[doc(hidden)]
+    pub fn incidents(&self) -> &[Value] {
+        &self.incidents
+    }
+
+    #[doc(hidden)]
+    pub fn set_incidents(&mut self, incidents: Vec<Value>) {
+        self.incidents = incidents;
     }
 
     /// Adds the pauses that still last to the findings.
@@ -148,6 +167,14 @@ impl Snapshot {
         other.entries.into_iter().for_each(|(key, record)| self.add(key, record));
         self.other.merge_totals(&other.other);
         self.partial_causes.extend(other.partial_causes);
+        let known = |new: &Value| {
+            self.incidents
+                .iter()
+                .any(|old| ["kind", "upstream", "started"].iter().all(|key| old[key] == new[key]))
+        };
+        let new: Vec<_> = other.incidents.into_iter().filter(|incident| !known(incident)).collect();
+        self.incidents.extend(new);
+        self.incidents.sort_by(|a, b| b["started"].as_str().cmp(&a["started"].as_str()));
         self.set_findings(findings::merge(
             [self.all_findings(), other.findings.internal()].concat(),
         ));
@@ -187,8 +214,7 @@ impl Snapshot {
         self.entries.retain(|(id, scope), record| filter.matches(scope, *id, &record.text));
     }
 
-    #[doc(hidden)]
-    pub fn retain_findings(&mut self, filter: &Filter) {
+    pub(crate) fn retain_findings(&mut self, filter: &Filter) {
         self.findings
             .retain(|found| filter.matches(&found.scope(), found.fingerprint, &found.query));
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Estimate, Latency, Record};
 use crate::aggregate::histogram::{PER_OCTAVE, start_of};
-use crate::aggregate::{Aggregate, Counters, Histogram, ONE_CALL};
+use crate::aggregate::{Aggregate, Counters, Histogram, ONE_CALL, SampledCall};
 use crate::scope::Scope;
 use crate::units::{millis, rfc3339};
 
@@ -57,6 +57,18 @@ pub struct Statement {
     /// Whether percentiles and callers are estimates.
     pub estimated: bool,
     pub estimate: Option<Estimate>,
+}
+
+/// A statement, and what leads from it to single calls and to its plan.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Detailed {
+    #[serde(flatten)]
+    pub statement: Statement,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub samples: Option<Vec<SampledCall>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub explain: Option<String>,
 }
 
 /// The part of a statement that one application ran with one set of tags.
