@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use pgtally_observe::Work;
 use pgtally_stats::internal::{Filter, Finding, Listing, Order, PERIOD, merge_findings};
 use pgtally_stats::units::{MILLISECOND, rfc3339};
-use pgtally_stats::{Query, Registry, Snapshot, Totals};
+use pgtally_stats::{Registry, Totals};
 use tracing::warn;
 
 use crate::chart::{Chart, ChartBuilder, Split};
@@ -166,15 +166,7 @@ impl History {
         let taken = span.to.min(now).max(sum.last);
         let started = self.start_of(span, oldest).min(sum.first);
         let started = started.max(reset.filter(|&reset| reset <= now).unwrap_or(0)).min(taken);
-        let Period { usages, statements, .. } = sum;
-        let mut snapshot = Snapshot::new(started, taken, usages.other.sums);
-        usages.causes.sentences().for_each(|cause| snapshot.add_partial_cause(cause));
-        for (id, usage) in usages.rows.into_iter().filter(|(_, usage)| !usage.sums.is_empty()) {
-            let statement = &statements[&id];
-            let (text, truncated) = (&statement.text, statement.truncated);
-            let query = Query { fingerprint: id.fingerprint, text, truncated, is_select: false };
-            snapshot.add_entry(&statement.scope, query, usage.sums);
-        }
+        let mut snapshot = sum.into_snapshot(started, taken, self.registry.fingerprint_version());
         self.registry.add_partial_causes(&mut snapshot);
         Listing::new(snapshot, Totals::new(&totals.sums), order)
     }
@@ -270,7 +262,14 @@ impl History {
         self.registry.maintain(now);
         let database = &mut lock(&self.writer).database;
         let periods = &std::mem::take(&mut self.open.lock().periods.by_key);
-        let batch = Batch { periods, length, running: &[], events: &[], last_reset: 0 };
+        let batch = Batch {
+            periods,
+            length,
+            running: &[],
+            events: &[],
+            last_reset: 0,
+            version: self.registry.fingerprint_version(),
+        };
         database.write(|store, settings| {
             store.write(&batch, settings, now).and_then(|()| store.trim(settings, now).map(drop))
         })
@@ -315,6 +314,7 @@ impl History {
                 running: &running,
                 events: &news,
                 last_reset,
+                version: self.registry.fingerprint_version(),
             };
             if let Err(error) = store.write(&batch, settings, now) {
                 self.open.lock().periods.put_back(periods);

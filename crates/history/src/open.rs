@@ -65,6 +65,7 @@ impl Counts {
                 fingerprint: step.fingerprint,
                 text: Arc::clone(&step.text),
                 truncated: false,
+                version: None,
             };
             // The call before it finished about when it started, and it cannot have before `seen`.
             let finished = self.finished.get(&(statement.id().scope, work.pid));

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use pgtally_sql::Fingerprint;
+use pgtally_sql::{Fingerprint, FingerprintVersion};
 use pgtally_stats::internal::{Delta, Id, Label, PERIOD, Scope};
 use pgtally_stats::units::HOUR;
+use pgtally_stats::{Query, Snapshot};
 
 use crate::settings::Bound;
 use crate::span::floor;
@@ -24,6 +25,8 @@ pub(crate) struct Statement {
     pub fingerprint: Fingerprint,
     pub text: Arc<str>,
     pub truncated: bool,
+    /// Of a stored fingerprint. Others are of the registry's version.
+    pub version: Option<FingerprintVersion>,
 }
 
 /// A call that is still running.
@@ -113,6 +116,31 @@ impl Period {
         }
     }
 
+    /// Statements that were stored with older fingerprints are brought to `version`.
+    pub fn into_snapshot(self, started: u64, taken: u64, version: FingerprintVersion) -> Snapshot {
+        let Period { usages, statements, .. } = self;
+        let empty =
+            |other, version| Snapshot::new(started, taken, other).with_fingerprint_version(version);
+        let mut by_version = BTreeMap::new();
+        for (id, usage) in usages.rows.into_iter().filter(|(_, usage)| !usage.sums.is_empty()) {
+            let Statement { scope, text, truncated, version: stored, .. } = &statements[&id];
+            let query = Query {
+                fingerprint: id.fingerprint,
+                text,
+                truncated: *truncated,
+                is_select: false,
+            };
+            let version = stored.map_or(version, |stored| stored.min(version));
+            let part =
+                by_version.entry(version).or_insert_with(|| empty(Default::default(), version));
+            part.add_entry(scope, query, usage.sums);
+        }
+        let mut snapshot = empty(usages.other.sums, version);
+        by_version.into_values().for_each(|part| snapshot.merge(part));
+        usages.causes.sentences().for_each(|cause| snapshot.add_partial_cause(cause));
+        snapshot
+    }
+
     fn thin(&mut self, keep: usize, cause: Causes) {
         self.usages.thin(keep, cause);
         self.statements.retain(|id, _| self.usages.rows.contains_key(id));
@@ -128,6 +156,7 @@ impl Periods {
             fingerprint: id.fingerprint,
             text,
             truncated: *truncated,
+            version: None,
         });
         let key = Key { start: pending.period, reset: self.resets[1] };
         let period = self.by_key.entry(key).or_default();

@@ -97,6 +97,11 @@ impl Registry {
         *lock(&self.fingerprint_version) = version;
     }
 
+    #[doc(hidden)]
+    pub fn fingerprint_version(&self) -> FingerprintVersion {
+        *lock(&self.fingerprint_version)
+    }
+
     /// Makes an upstream's series exist before its first call.
     pub fn add_upstream(&self, name: &str) {
         lock(&self.state).exporter.add_upstream(name);

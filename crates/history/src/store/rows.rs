@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use pgtally_sql::FingerprintVersion;
 use pgtally_stats::internal::{Label, Scope};
 use pgtally_stats::units::SECOND;
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
@@ -43,13 +44,20 @@ pub(crate) struct StoredPeriod {
 /// Ids are remembered only as long as this lives, since unused ones are deleted and given out again.
 pub(super) struct Rows<'a> {
     pub db: &'a Connection,
+    /// Of the fingerprints that are written.
+    pub version: FingerprintVersion,
     caller_ids: HashMap<u64, i64>,
-    pub callers: HashMap<i64, Arc<Label>>,
+    callers: HashMap<i64, Arc<Label>>,
 }
 
 impl<'a> Rows<'a> {
     pub fn new(db: &'a Connection) -> Self {
-        Self { db, caller_ids: HashMap::new(), callers: HashMap::new() }
+        Self {
+            db,
+            version: Default::default(),
+            caller_ids: HashMap::new(),
+            callers: HashMap::new(),
+        }
     }
 
     pub fn run(&self, sql: &str, values: impl Params) -> Result<usize, Error> {
@@ -157,15 +165,26 @@ impl<'a> Rows<'a> {
 
     pub fn statement_id(
         &self,
-        Statement { scope, fingerprint, text, truncated }: &Statement,
+        Statement { scope, fingerprint, text, truncated, version }: &Statement,
     ) -> Result<i64, Error> {
         let key = (fingerprint.to_string(), &*scope.upstream, &*scope.database, &*scope.user);
         let sql = "SELECT id FROM statements WHERE (fingerprint, upstream, database, user) = (?, ?, ?, ?)";
         if let Some(id) = self.number(sql, params![key.0, key.1, key.2, key.3])? {
             return Ok(id);
         }
-        let sql = "INSERT INTO statements VALUES (NULL, ?, ?, ?, ?, ?, ?)";
-        self.run(sql, params![key.0, key.1, key.2, key.3, truncated, &**text])?;
+        let sql = "INSERT INTO statements VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)";
+        self.run(
+            sql,
+            params![
+                key.0,
+                key.1,
+                key.2,
+                key.3,
+                truncated,
+                &**text,
+                u32::from(version.unwrap_or(self.version))
+            ],
+        )?;
         Ok(self.db.last_insert_rowid())
     }
 
@@ -207,8 +226,7 @@ impl<'a> Rows<'a> {
 const MAX_CACHED_CALLERS: usize = 20_000;
 
 /// A query whose rows [`statement`] reads. The last column is the id.
-pub(super) const STATEMENTS: &str =
-    "SELECT fingerprint, upstream, database, user, truncated, query, id FROM statements";
+pub(super) const STATEMENTS: &str = "SELECT fingerprint, upstream, database, user, truncated, query, fingerprint_version, id FROM statements";
 
 pub(super) fn statement(row: &Row<'_>) -> rusqlite::Result<Statement> {
     let text = |index| Ok::<_, rusqlite::Error>(row.get_ref(index)?.as_str()?);
@@ -217,6 +235,7 @@ pub(super) fn statement(row: &Row<'_>) -> rusqlite::Result<Statement> {
         scope: Scope::new(text(1)?, text(2)?, text(3)?),
         truncated: row.get(4)?,
         text: text(5)?.into(),
+        version: row.get::<_, u32>(6)?.try_into().ok(),
     })
 }
 

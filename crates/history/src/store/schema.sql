@@ -8,6 +8,7 @@ CREATE TABLE statements (
   user        TEXT NOT NULL,
   truncated   INTEGER NOT NULL,
   query       TEXT NOT NULL,
+  fingerprint_version INTEGER NOT NULL,
   UNIQUE (fingerprint, upstream, database, user)
 ) STRICT;
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use pgtally_sql::FingerprintVersion;
 use pgtally_stats::units::{MINUTE, SECOND};
 use rusqlite::{TransactionBehavior, params};
 
@@ -22,6 +23,7 @@ pub(crate) struct Batch<'a> {
     pub running: &'a [Running],
     pub events: &'a [Event],
     pub last_reset: u64,
+    pub version: FingerprintVersion,
 }
 
 impl Store {
@@ -29,6 +31,7 @@ impl Store {
     pub fn write(&mut self, batch: &Batch<'_>, settings: &Settings, now: u64) -> Result<(), Error> {
         let transaction = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let mut rows = Rows::new(&transaction);
+        rows.version = batch.version;
         for (&key, period) in batch.periods {
             let mut usages = Vec::new();
             for (statement, usage) in period.rows() {

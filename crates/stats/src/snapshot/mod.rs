@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use pgtally_sql::{Fingerprint, FingerprintVersion};
+use serde_json::Value;
 
 pub use estimate::Estimate;
 pub(crate) use estimate::Latency;
@@ -46,6 +47,8 @@ pub struct Snapshot {
     findings: Findings,
     /// Why statements may lack calls that they had, as sentences.
     pub(crate) partial_causes: BTreeSet<String>,
+    /// Newest first. The history crate knows what is in them.
+    incidents: Vec<Value>,
 }
 
 type Key = (Fingerprint, Arc<Scope>);

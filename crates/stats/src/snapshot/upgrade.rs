@@ -15,6 +15,12 @@ impl Snapshot {
         self.fingerprint_version
     }
 
+    /// For one that is still empty.
+    #[doc(hidden)]
+    pub fn with_fingerprint_version(self, fingerprint_version: FingerprintVersion) -> Self {
+        Self { fingerprint_version, ..self }
+    }
+
     /// Merges the entries that `version` counts as one. A snapshot of that version or a later
     /// one stays as it is, since merged entries cannot be taken apart.
     pub(crate) fn upgrade(&mut self, version: FingerprintVersion) {
