@@ -13,6 +13,7 @@ use ureq::http::{Method, Request, StatusCode, Uri};
 use ureq::tls::TlsConfig;
 
 use crate::output;
+use crate::window::Window;
 
 pub const MAX_SNAPSHOT_BYTES: u64 = 1 << 30;
 const DEFAULT_URL: &str = "http://127.0.0.1:6434";
@@ -108,9 +109,9 @@ impl Access {
 }
 
 impl Api {
-    /// Everything since the start, or only the last `window`.
-    pub fn snapshot(&self, window: Option<Duration>) -> Result<Snapshot> {
-        let query = window.map(|window| format!("?since={}ms", window.as_millis()));
+    /// Everything since the start, or only `window`.
+    pub fn snapshot(&self, window: Option<Window>) -> Result<Snapshot> {
+        let query = window.map(|window| format!("?{}", window.query()));
         let body = self.request(Method::GET, &format!("snapshot{}", query.unwrap_or_default()))?;
         Snapshot::from_json(&body).map_err(|error| anyhow!("{}: {error}", self.url))
     }

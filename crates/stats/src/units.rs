@@ -111,8 +111,12 @@ pub fn timestamp(nanos: u64) -> String {
 
 /// The time from `started` to `ended`, and when it ends.
 pub fn span(started: u64, ended: u64) -> String {
-    let end = timestamp(ended).replace('T', " ").replace('Z', " UTC");
-    format!("{} up to {end}", time(millis(ended.saturating_sub(started))))
+    format!("{} up to {}", time(millis(ended.saturating_sub(started))), moment(ended))
+}
+
+/// A time for a sentence.
+pub fn moment(nanos: u64) -> String {
+    timestamp(nanos).replace('T', " ").replace('Z', " UTC")
 }
 
 fn plural(number: u64) -> &'static str {

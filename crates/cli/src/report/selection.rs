@@ -1,19 +1,21 @@
 //! What a report shows, whatever its form. Serialised, it is the JSON report.
 
 use clap::ValueEnum;
+use pgtally_history::Incident;
 use pgtally_proxy::sort::{self, Figure};
-use pgtally_stats::{Filter, Finding, Snapshot, Statement, Totals};
+use pgtally_stats::internal::{Detailed, EVICTED, Finding};
+use pgtally_stats::{Filter, Snapshot, Statement, Totals};
 
 use super::floods::{self, Flood};
 use crate::view::table::{Column, Need, Table, origins};
 use crate::view::units::{self, count, count_if_any, counted, estimate, share, time};
-use crate::view::{ALARM, FAINT};
+use crate::view::{ALARM, FAINT, incidents};
 
 #[derive(serde::Serialize)]
 pub struct Selection {
     started: String,
     taken: String,
-    pub statements: Vec<Statement>,
+    pub statements: Vec<Detailed>,
     /// How many statements passed the filters, before the limit.
     pub matched: usize,
     /// Entries that the proxy evicted.
@@ -21,6 +23,10 @@ pub struct Selection {
     /// All traffic, whatever the filters and the limit.
     pub totals: Totals,
     pub findings: Vec<Finding>,
+    pub incidents: Vec<Incident>,
+    /// Whether statements may lack calls that they had, and why.
+    partial: bool,
+    pub partial_causes: Vec<String>,
     /// Among the statements that passed the filters.
     floods: Vec<Flood>,
     #[serde(skip)]
@@ -56,7 +62,7 @@ pub enum Sort {
 }
 
 impl Selection {
-    pub fn new(mut snapshot: Snapshot, filter: &Filter, sort: Sort, limit: usize) -> Selection {
+    pub fn new(mut snapshot: Snapshot, filter: &Filter, sort: Sort, limit: usize, details: bool) -> Selection {
         let (totals, all) = (snapshot.totals(), snapshot.statements());
         snapshot.retain(filter);
         let mut statements = snapshot.statements();
@@ -65,15 +71,21 @@ impl Selection {
         statements.sort_by(|a, b| figure(b).total_cmp(&figure(a)));
         let matched = statements.len();
         statements.truncate(limit);
+        let partial_causes: Vec<_> = snapshot.partial_causes().into_iter().map(String::from).collect();
+        let mut incidents = incidents::of(&snapshot);
+        incidents.retain(|one| filter.upstream.as_ref().is_none_or(|name| *name == one.upstream));
         Selection {
             started: units::timestamp(snapshot.started()),
             taken: units::timestamp(snapshot.taken()),
             hidden: Sum::of(&all).without(Sum::of(&statements)),
-            statements,
+            statements: statements.into_iter().map(|one| snapshot.detailed(one, details)).collect(),
             matched,
             other: snapshot.other(),
             totals,
-            findings: snapshot.findings().to_vec(),
+            findings: snapshot.all_findings().to_vec(),
+            incidents,
+            partial: !partial_causes.is_empty(),
+            partial_causes,
             floods,
             entries: all.len(),
             period: units::span(snapshot.started(), snapshot.taken()),
@@ -119,7 +131,7 @@ impl Selection {
     /// The statements, and then sums of all that has no row, so that the shares add up.
     pub fn table(&self) -> Table {
         let mut labels: Vec<String> = self.statements.iter().map(|s| s.query.to_string()).collect();
-        let mut sums: Vec<Sum> = self.statements.iter().map(|s| Sum::of([s])).collect();
+        let mut sums: Vec<Sum> = self.statements.iter().map(|s| Sum::of([&s.statement])).collect();
         let hidden = (self.entries - self.statements.len()) as u64;
         if hidden > 0 {
             let hint = if self.matched == self.entries { "; -n 0 shows all" } else { "" };
@@ -128,7 +140,8 @@ impl Selection {
         }
         if self.other.calls > 0 {
             let Totals { calls, rows, errors, total_ms, .. } = self.other;
-            labels.push("other (evicted statements)".into());
+            let is_evicted = self.partial_causes.iter().any(|cause| cause == EVICTED);
+            labels.push(if is_evicted { "other (evicted statements)" } else { "other" }.into());
             sums.push(Sum { calls, rows, errors, total_ms });
         }
         Table { sums_from: self.statements.len(), ..Table::new(self.columns(&sums), labels) }
@@ -141,7 +154,7 @@ impl Selection {
         let timed = |title, sort: Sort, need| {
             let is_sampled = matches!(sort, Sort::P50 | Sort::P95 | Sort::P99);
             let figure = sort.figure();
-            let cell = |s| estimate(time(figure(s)), is_sampled && s.estimated);
+            let cell = |s: &Detailed| estimate(time(figure(s)), is_sampled && s.estimated);
             Column::numbers(title, need, self.statements.iter().map(cell)).sorted(self.sort == sort)
         };
         let shares = sums.iter().map(|sum| share(sum.total_ms, self.totals.total_ms));
@@ -161,7 +174,7 @@ impl Selection {
             let errors = |sum: &Sum| count_if_any(sum.errors);
             columns.push(summed("Errors", Sort::Errors, Need::Essential, &errors).styled(ALARM));
         }
-        columns.extend(origins(self.statements.iter()));
+        columns.extend(origins(self.statements.iter().map(|one| &one.statement)));
         let fingerprints = self.statements.iter().map(|s| s.fingerprint.to_string());
         columns.push(Column::names("Fingerprint", Need::Extra, fingerprints).styled(FAINT));
         columns

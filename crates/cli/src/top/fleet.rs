@@ -4,11 +4,14 @@ use std::collections::HashMap;
 use std::ops::AddAssign;
 
 use anyhow::Result;
-use pgtally_observe::Activity;
+use pgtally_history::Incident;
+use pgtally_observe::{Activity, State};
 use pgtally_sql::Fingerprint;
-use pgtally_stats::{Finding, Snapshot, Statement};
+use pgtally_stats::internal::{Detailed, Finding};
+use pgtally_stats::{Snapshot, Statement};
 
 use super::feed::Reading;
+use crate::view::incidents;
 
 pub struct Fleet {
     sources: Vec<Source>,
@@ -20,10 +23,12 @@ pub struct Overview {
     pub title: String,
     pub problems: Vec<String>,
     pub rates: Rates,
-    pub statements: Vec<(Statement, Rates)>,
+    pub statements: Vec<(Detailed, Rates)>,
     pub evicted_calls: u64,
     pub connections: Vec<Activity>,
     pub findings: Vec<Finding>,
+    pub incidents: Vec<Incident>,
+    pub partial_causes: Vec<String>,
 }
 
 /// Per second, over the last interval.
@@ -31,7 +36,10 @@ pub struct Overview {
 pub struct Rates {
     pub calls: f64,
     pub errors: f64,
+    /// Of the calls that finished.
     pub milliseconds: f64,
+    /// How much longer the running calls have run than those that were running before.
+    running_milliseconds: f64,
 }
 
 /// Upstream, database, user and fingerprint.
@@ -55,7 +63,7 @@ impl Fleet {
                 let earlier = source.snapshot.take().filter(|_| source.problem.is_none());
                 source.recent = earlier.and_then(|earlier| between(&earlier, &snapshot));
                 (source.snapshot, source.problem) = (Some(snapshot), None);
-                source.connections = connections;
+                source.earlier_connections = std::mem::replace(&mut source.connections, connections);
             }
             Err(error) => {
                 (source.recent, source.problem) = (None, Some(format!("{error:#}")));
@@ -92,16 +100,27 @@ impl Fleet {
                 *rates.entry(key(&row)).or_default() +=
                     Rates::new(row.calls, row.errors, row.total_ms, *seconds);
             }
+            for (connections, sign) in [(&source.connections, 1.0), (&source.earlier_connections, -1.0)] {
+                // A replication stream is active for ever, and has no transaction.
+                for call in connections.iter().filter(|c| c.state == State::Active && c.transaction_ms.is_some()) {
+                    let running = Rates { running_milliseconds: sign * call.state_ms / seconds, ..Rates::default() };
+                    overview.rates += running;
+                    let Activity { upstream, database, user, fingerprint: Some(fingerprint), .. } = call else { continue };
+                    *rates.entry((upstream.clone(), database.clone(), user.clone(), *fingerprint)).or_default() += running;
+                }
+            }
         }
         let with_rates = |statement| {
             let rates = rates.get(&key(&statement)).copied().unwrap_or_default();
-            (statement, rates)
+            (merged.detailed(statement, true), rates)
         };
         Overview {
             problems: self.problems().collect(),
             statements: merged.statements().into_iter().map(with_rates).collect(),
             evicted_calls: merged.other().calls,
-            findings: merged.findings().to_vec(),
+            findings: merged.all_findings().to_vec(),
+            incidents: incidents::of(&merged),
+            partial_causes: merged.partial_causes().into_iter().map(String::from).collect(),
             ..overview
         }
     }
@@ -121,12 +140,13 @@ impl Rates {
             calls: calls as f64 / seconds,
             errors: errors as f64 / seconds,
             milliseconds: milliseconds / seconds,
+            running_milliseconds: 0.0,
         }
     }
 
-    /// The average number of calls that were running at once.
+    /// The average number of calls that were running at once, finished or not.
     pub fn load(self) -> f64 {
-        self.milliseconds / 1e3
+        (self.milliseconds + self.running_milliseconds).max(0.0) / 1e3
     }
 
     pub fn mean_ms(self) -> Option<f64> {
@@ -139,6 +159,7 @@ impl AddAssign for Rates {
         self.calls += other.calls;
         self.errors += other.errors;
         self.milliseconds += other.milliseconds;
+        self.running_milliseconds += other.running_milliseconds;
     }
 }
 
@@ -149,6 +170,7 @@ struct Source {
     /// What happened in the last interval, and its length in seconds.
     recent: Option<(Snapshot, f64)>,
     connections: Vec<Activity>,
+    earlier_connections: Vec<Activity>,
     problem: Option<String>,
 }
 

@@ -1,12 +1,13 @@
-//! The three lists of `top`: how each is filtered, sorted, tabulated and shown in detail.
+//! The lists of `top`: how each is filtered, sorted, tabulated and shown in detail.
 
+use pgtally_history::{Incident, parse_time};
 use pgtally_observe::{Activity, State};
-use pgtally_stats::{Finding, Statement};
+use pgtally_stats::internal::{Detailed, Finding};
 
 use super::fleet::{Overview, Rates, key};
 use crate::view::table::{Column, Need, Table, origins};
-use crate::view::units::{count, count_if_any, estimate, rate, time};
-use crate::view::{ALARM, CODE, Lines, PLAIN, STRONG, WARNING, detail, findings, paragraph};
+use crate::view::units::{count, count_if_any, estimate, moment, rate, time};
+use crate::view::{ALARM, CODE, Lines, PLAIN, STRONG, WARNING, detail, findings, incidents, paragraph};
 
 /// A list, whatever its rows are. Rows are named by their index.
 pub trait List {
@@ -24,22 +25,26 @@ pub enum Tab {
     Statements,
     Connections,
     Findings,
+    Incidents,
 }
 
 impl Tab {
-    pub const ALL: [Tab; 3] = [Tab::Statements, Tab::Connections, Tab::Findings];
+    pub const ALL: [Tab; 4] = [Tab::Statements, Tab::Connections, Tab::Findings, Tab::Incidents];
 
     pub fn list(self, overview: &Overview) -> &dyn List {
         match self {
             Tab::Statements => &overview.statements,
             Tab::Connections => &overview.connections,
             Tab::Findings => &overview.findings,
+            Tab::Incidents => &overview.incidents,
         }
     }
 }
 
 trait Row: Sized + 'static {
     const FIGURES: &[Figure<Self>];
+    /// The heading of the last column, unless it holds a statement.
+    const LAST_TITLE: Option<&str> = None;
     /// The columns between the figures and the statement.
     fn names(rows: &[&Self]) -> Vec<Column>;
     fn statement(&self) -> &str;
@@ -77,7 +82,8 @@ impl<R: Row> List for Vec<R> {
                     .sorted(index == wrapped::<R>(sort))
             });
         let columns = figures.chain(R::names(&rows)).collect();
-        Table::new(columns, rows.iter().map(|row| row.statement().to_owned()))
+        let table = Table::new(columns, rows.iter().map(|row| row.statement().to_owned()));
+        Table { last_title: R::LAST_TITLE.unwrap_or(table.last_title), ..table }
     }
 
     fn detail(&self, row: usize, width: usize) -> Lines {
@@ -89,7 +95,7 @@ fn wrapped<R: Row>(sort: isize) -> usize {
     sort.rem_euclid(R::FIGURES.len() as isize) as usize
 }
 
-impl Row for (Statement, Rates) {
+impl Row for (Detailed, Rates) {
     const FIGURES: &[Figure<Self>] = &[
         Figure("Load", Need::Essential, |(_, r)| r.load(), |(_, r)| load(*r)),
         Figure("Calls/s", Need::Essential, |(_, r)| r.calls, |(_, r)| rate(r.calls)),
@@ -113,7 +119,7 @@ impl Row for (Statement, Rates) {
     ];
 
     fn names(rows: &[&Self]) -> Vec<Column> {
-        origins(rows.iter().map(|(statement, _)| statement))
+        origins(rows.iter().map(|(one, _)| &one.statement))
     }
 
     fn statement(&self) -> &str {
@@ -136,7 +142,7 @@ impl Row for (Statement, Rates) {
 }
 
 fn load(rates: Rates) -> String {
-    if rates.calls > 0.0 { format!("{:.3}", rates.load()) } else { String::new() }
+    if rates.calls > 0.0 || rates.load() > 0.0 { format!("{:.3}", rates.load()) } else { String::new() }
 }
 
 impl Row for Activity {
@@ -241,4 +247,37 @@ impl Row for Finding {
     fn detail(&self, width: usize) -> Lines {
         findings::lines(self, width)
     }
+}
+
+impl Row for Incident {
+    const FIGURES: &[Figure<Self>] = &[
+        Figure("Started", Need::Wanted, |i| started(i) as f64, |i| moment(started(i))),
+        Figure("Waiting", Need::Useful, |i| i.waiting.unwrap_or(0) as f64, |i| count_if_any(i.waiting.unwrap_or(0))),
+    ];
+    const LAST_TITLE: Option<&str> = Some("Summary");
+
+    fn names(rows: &[&Self]) -> Vec<Column> {
+        let name = |one: &&Self| format!("{}{}", incidents::title(one), if one.ended.is_none() { ", now" } else { "" });
+        vec![Column::names("Incident", Need::Essential, rows.iter().map(name)).styled(ALARM)]
+    }
+
+    fn statement(&self) -> &str {
+        &self.summary
+    }
+
+    fn labels(&self) -> String {
+        self.identity()
+    }
+
+    fn identity(&self) -> String {
+        [incidents::title(self), &self.upstream, &self.started].join("\0")
+    }
+
+    fn detail(&self, width: usize) -> Lines {
+        incidents::lines(self, width)
+    }
+}
+
+fn started(incident: &Incident) -> u64 {
+    parse_time(&incident.started).unwrap_or(0)
 }

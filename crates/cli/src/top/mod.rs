@@ -1,4 +1,4 @@
-//! `pgtally top`: a live view of statements, connections and findings.
+//! `pgtally top`: a live view of statements, connections, findings and incidents.
 
 mod feed;
 mod fleet;
@@ -28,13 +28,13 @@ use crate::api::Proxies;
 const TICK: Duration = Duration::from_millis(50);
 const TIME_TO_RESTORE: Duration = Duration::from_secs(2);
 
-/// Watch statements, connections and findings live
+/// Watch statements, connections, findings and incidents live
 #[derive(clap::Args)]
 #[command(after_help = "Keys:
-  Tab, 1, 2, 3   statements, connections, findings    /       filter; Esc clears it
+  Tab, 1 to 4    statements, connections, findings, incidents
   ↑ ↓, j k       select a row                         Enter   its details
   ← →, s         sort by another column               Space   pause
-  q              quit
+  /              filter; Esc clears it                q       quit
 
 Examples:
   pgtally top

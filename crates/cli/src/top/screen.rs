@@ -12,7 +12,7 @@ use super::lists::Tab;
 use super::state::State;
 use crate::escape::visible;
 use crate::view::units::{count, counted, time};
-use crate::view::{ALARM, FAINT, Lines, PLAIN, STRONG, WARNING, paragraph, shorten};
+use crate::view::{ALARM, FAINT, Lines, PLAIN, STRONG, WARNING, incidents, paragraph, shorten};
 
 const SELECTED: Style = Style::new().reversed();
 const MAX_PROBLEMS: usize = 3;
@@ -31,7 +31,7 @@ pub fn draw(frame: &mut Frame<'_>, state: &mut State) {
     frame.render_widget(footer(state), bottom);
 
     let row = state.rows.get(state.selected);
-    let wants_detail = state.shows_detail || (state.tab == Tab::Findings && body.height > 12);
+    let wants_detail = state.shows_detail || (matches!(state.tab, Tab::Findings | Tab::Incidents) && body.height > 12);
     let Some(&row) = row.filter(|_| wants_detail) else {
         return draw_list(frame, state, body);
     };
@@ -74,6 +74,7 @@ fn why_empty(state: &State) -> &'static str {
         Tab::Statements => "No statements yet. Connect a client to the proxy's listen address.",
         Tab::Connections => "No connections, or stats.track_activity is off.",
         Tab::Findings => "No findings.",
+        Tab::Incidents => "No incidents.",
     }
 }
 
@@ -81,9 +82,13 @@ fn header(state: &State, width: usize) -> Lines {
     let overview = &state.overview;
     let problems = overview.problems.iter().take(MAX_PROBLEMS);
     let problems = problems.map(|text| Line::styled(shorten::end(&visible(text), width), ALARM));
-    problems
-        .chain([traffic(overview), connections(overview), tabs(state), Line::default()])
-        .collect()
+    let line = |text: String, style| Line::styled(shorten::end(&visible(&text), width), style);
+    let open = overview.incidents.iter().filter(|incident| incident.ended.is_none()).take(MAX_PROBLEMS);
+    let open = open.map(|one| line(format!("{} on {}: {}", incidents::title(one), one.upstream, one.summary), ALARM.bold()));
+    let partial = overview.partial_causes.iter().take(MAX_PROBLEMS);
+    let partial = partial.map(|cause| line(format!("Partial: {cause}"), WARNING));
+    let figures = problems.chain([traffic(overview), connections(overview)]);
+    figures.chain(open).chain([tabs(state)]).chain(partial).chain([Line::default()]).collect()
 }
 
 fn traffic(overview: &Overview) -> Line<'static> {
@@ -120,14 +125,15 @@ fn connections(overview: &Overview) -> Line<'static> {
 }
 
 fn tabs(state: &State) -> Line<'static> {
-    let Overview { statements, connections, findings, .. } = &state.overview;
+    let Overview { statements, connections, findings, incidents, .. } = &state.overview;
     let tab = |tab: Tab| {
         let (name, rows) = match tab {
             Tab::Statements => ("Statements", statements.len()),
             Tab::Connections => ("Connections", connections.len()),
             Tab::Findings => ("Findings", findings.len()),
+            Tab::Incidents => ("Incidents", incidents.len()),
         };
-        let style = alert(tab == Tab::Findings && rows > 0, WARNING);
+        let style = alert(matches!(tab, Tab::Findings | Tab::Incidents) && rows > 0, WARNING);
         let style = if tab == state.tab { style.bold().reversed() } else { style };
         Span::styled(format!(" {name} ({}) ", count(rows as u64)), style)
     };

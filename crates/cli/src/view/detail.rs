@@ -1,5 +1,8 @@
 //! Everything that is known about one statement.
 
+use std::collections::BTreeMap;
+
+use pgtally_stats::internal::{Detailed, SampledCall};
 use pgtally_stats::{Caller, Statement};
 use ratatui::style::Style;
 use ratatui::text::Span;
@@ -8,7 +11,7 @@ use super::table::{Column, Need, Table};
 use super::units::{bytes, count, counted, estimate, share, time};
 use super::{ALARM, CODE, FAINT, Lines, PLAIN, STRONG, paragraph};
 
-pub fn lines(statement: &Statement, width: usize) -> Lines {
+pub fn lines(Detailed { statement, samples, explain, .. }: &Detailed, width: usize) -> Lines {
     let Statement { fingerprint, user, database, upstream, .. } = statement;
     let heading = format!("{fingerprint} · {user}@{database} on {upstream}");
     let mut lines = paragraph(&heading, STRONG, 0, width);
@@ -20,6 +23,11 @@ pub fn lines(statement: &Statement, width: usize) -> Lines {
     if !statement.callers.is_empty() {
         lines.extend(beside("Callers", width, |width| callers(statement).lines(width)));
     }
+    if let Some(samples) = samples.as_ref().filter(|samples| !samples.is_empty()) {
+        let each = |width| samples.iter().flat_map(|one| paragraph(&sample(one), PLAIN, 0, width)).collect();
+        lines.extend(beside("Samples", width, each));
+    }
+    lines.extend(explain.iter().flat_map(|explain| labelled("Plan", explain, CODE, width)));
     lines
 }
 
@@ -29,9 +37,25 @@ pub fn labelled(label: &str, value: &str, style: Style, width: usize) -> Lines {
 
 /// "worker action=show, controller=orders"
 pub fn caller_name(caller: &Caller) -> String {
-    let application = if caller.application.is_empty() { "(unnamed)" } else { &caller.application };
-    let tags: Vec<_> = caller.tags.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    name(&caller.application, &caller.tags)
+}
+
+fn name(application: &str, tags: &BTreeMap<String, String>) -> String {
+    let application = if application.is_empty() { "(unnamed)" } else { application };
+    let tags: Vec<_> = tags.iter().map(|(key, value)| format!("{key}={value}")).collect();
     format!("{application} {}", tags.join(", ")).trim_end().to_owned()
+}
+
+fn sample(call: &SampledCall) -> String {
+    let outcome = call.sqlstate.as_ref().map_or(counted(call.rows, "row"), |code| format!("failed with {code}"));
+    let parts = [
+        Some(format!("{} at {}", time(call.ms), call.time)),
+        Some(outcome),
+        call.pid.map(|pid| format!("pid {pid}")),
+        Some(name(&call.application, &call.tags)),
+        call.trace_id.as_ref().map(|id| format!("trace {id}")),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(" · ")
 }
 
 /// Lines beside their label, or under it on a narrow page.

@@ -1,8 +1,10 @@
 //! Findings, as short paragraphs.
 
-use pgtally_stats::{Finding, FindingKind};
+use pgtally_history::parse_time;
+use pgtally_stats::FindingKind;
+use pgtally_stats::internal::Finding;
 
-use super::{ALARM, CODE, Lines, PLAIN, WARNING, paragraph, shorten};
+use super::{ALARM, CODE, FAINT, Lines, PLAIN, WARNING, paragraph, shorten, units};
 use crate::escape;
 
 pub fn title(kind: FindingKind) -> &'static str {
@@ -20,6 +22,13 @@ pub fn origin(finding: &Finding) -> String {
     format!("{user}@{database} on {upstream} · {fingerprint}")
 }
 
+/// When it happened, unless an older release found it.
+pub fn seen(finding: &Finding) -> Option<String> {
+    let moment = |time: &Option<String>| parse_time(time.as_ref()?).map(units::moment);
+    let (first, last) = (moment(&finding.first_seen)?, moment(&finding.last_seen)?);
+    Some(if first == last { format!("At {last}") } else { format!("From {first} to {last}") })
+}
+
 pub fn quotes_its_statement(finding: &Finding) -> bool {
     finding.summary.contains(&format!("`{}`", finding.query))
 }
@@ -32,6 +41,7 @@ pub fn lines(finding: &Finding, width: usize) -> Lines {
         lines.extend(statement(&finding.query, width));
     }
     lines.extend(paragraph(&finding.summary, PLAIN, 2, width));
+    lines.extend(seen(finding).iter().flat_map(|seen| paragraph(seen, FAINT, 2, width)));
     lines
 }
 

@@ -4,6 +4,7 @@
 
 pub mod detail;
 pub mod findings;
+pub mod incidents;
 pub mod shorten;
 pub mod table;
 

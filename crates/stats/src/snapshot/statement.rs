@@ -162,6 +162,14 @@ impl Statement {
     }
 }
 
+impl std::ops::Deref for Detailed {
+    type Target = Statement;
+
+    fn deref(&self) -> &Statement {
+        &self.statement
+    }
+}
+
 impl Caller {
     /// Scaled to the exact totals, unless some calls had no chance to be sampled: whose those were
     /// is not known.
