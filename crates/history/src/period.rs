@@ -186,7 +186,7 @@ impl Periods {
     /// Removes those that have ended by `time`.
     pub fn take_until(&mut self, time: u64) -> BTreeMap<Key, Period> {
         // One from the future is left by a clock that was set back.
-        let is_open = |key: &Key| key.start == floor(time, PERIOD);
+        let is_open = |key: &Key| *key == Key { start: floor(time, PERIOD), reset: self.resets[1] };
         let (open, ended) =
             std::mem::take(&mut self.by_key).into_iter().partition(|(key, _)| is_open(key));
         self.by_key = open;

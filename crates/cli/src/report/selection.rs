@@ -125,7 +125,8 @@ impl Selection {
             ),
         ];
         let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note));
-        notes.map(String::from).chain(self.floods.iter().map(Flood::sentence)).collect()
+        let partial = self.partial_causes.iter().map(|cause| format!("These figures are partial. {cause}"));
+        partial.chain(notes.map(String::from)).chain(self.floods.iter().map(Flood::sentence)).collect()
     }
 
     /// The statements, and then sums of all that has no row, so that the shares add up.

@@ -139,7 +139,7 @@ fn bad_sources_are_named() {
     fails(&["report", "absent.json"], &["absent.json", "No such file"]);
     fails(&["report", &toml], &["pgtally.toml", "snapshot"]);
     fails(&["report", &toml, "--since", "5m"], &["--since needs a running proxy"]);
-    fails(&["report", "--url", &url, "--since", "2h"], &["1h of history"]);
+    fails(&["report", "--url", &url, "--from", "3 pm"], &["such as 02:55"]);
     fails(&["report", "--url", &proxy.address()], &["HTTP address"]);
     fails(&["snapshot", "--url", &url, "-o", "absent/a.json"], &["absent/a.json", "folder"]);
 }

@@ -114,3 +114,20 @@ fn a_hangup_restores_the_terminal() {
     assert_has(&terminal.wait_for("exited with 0"), &["modes restored"]);
     assert_eq!(terminal.variable("alternate_on"), "0");
 }
+
+#[test]
+fn a_pile_up_shows_as_load_and_as_an_incident() {
+    let proxy = proxy();
+    let mut holder = Script::connect(proxy.port());
+    holder.query("SELECT pg_advisory_lock(1800)");
+    let _victims = [(); 8].map(|()| {
+        let mut client = Script::connect(proxy.port());
+        client.send(pgtally_testkit::Batch::new().query("SELECT pg_advisory_xact_lock(1800)"));
+        client
+    });
+    let terminal = top(&proxy.url());
+    let is_loaded = |screen: &str| screen.contains("· load 7.9") || screen.contains("· load 8.0");
+    terminal.wait_until(|screen| is_loaded(screen) && screen.contains("Pile-up on main: 8 connections"));
+    terminal.press(&["4"]);
+    terminal.wait_for(&format!("Likely blocker: pid {}", holder.backend_pid()));
+}

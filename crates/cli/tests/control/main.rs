@@ -6,6 +6,8 @@ mod console;
 mod counts;
 mod drain;
 mod guards;
+mod history;
+mod incidents;
 mod manual;
 mod reload;
 mod save;
