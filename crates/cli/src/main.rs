@@ -19,6 +19,7 @@ mod source;
 mod top;
 mod upstream;
 mod view;
+mod window;
 
 use std::process::ExitCode;
 

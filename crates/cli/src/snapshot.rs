@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Result;
 use pgtally_stats::Snapshot;
@@ -11,8 +10,8 @@ use crate::api::Proxies;
 use crate::capture::ServerOptions;
 use crate::escape;
 use crate::output::Destination;
-use crate::report;
 use crate::source::{self, Source};
+use crate::window::WindowOptions;
 
 /// Save the statistics of running proxies or of captures, for `report` and `diff`
 #[derive(clap::Args)]
@@ -28,9 +27,8 @@ pub struct Save {
     /// Write to this file, whole or not at all [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Only the recent past, such as 15m; at most 1h
-    #[arg(long, value_name = "DURATION", value_parser = report::window)]
-    since: Option<Duration>,
+    #[command(flatten)]
+    window: WindowOptions,
     #[command(flatten)]
     proxies: Proxies,
     #[command(flatten)]
@@ -45,7 +43,7 @@ impl Save {
     pub fn execute(self) -> Result<ExitCode> {
         let destination = Destination::new(self.output.as_deref())?;
         let sources = Source::all(&self.files, &self.proxies)?;
-        write(&source::merged(sources, self.since, &self.server)?, &destination)?;
+        write(&source::merged(sources, self.window.window()?, &self.server)?, &destination)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use std::{panic, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -11,6 +10,7 @@ use pgtally_stats::Snapshot;
 use crate::api::{Access, Api, MAX_SNAPSHOT_BYTES, Proxies};
 use crate::capture::{self, ServerOptions};
 use crate::input::Input;
+use crate::window::Window;
 
 const SOURCES_AT_ONCE: usize = 16;
 
@@ -23,7 +23,7 @@ pub enum Source {
 /// Fails if any source does, since a sum with a part missing would look complete.
 pub fn merged(
     sources: Vec<Source>,
-    window: Option<Duration>,
+    window: Option<Window>,
     server: &ServerOptions,
 ) -> Result<Snapshot> {
     let (mut captures, mut others) = (Vec::new(), Vec::new());
@@ -46,6 +46,34 @@ pub fn merged(
         })?;
     }
     Ok(merged)
+}
+
+/// Two spans of history. A period that both would take is left out of both, if each has others.
+pub fn before_and_after(
+    proxies: &Proxies,
+    before: Window,
+    after: Window,
+    server: &ServerOptions,
+) -> Result<(Snapshot, Snapshot)> {
+    let read = |window| merged(Source::all(&[], proxies)?, Some(window), server);
+    let (mut first, second) = (read(before)?, read(after)?);
+    let (Window::Between(start, Some(end)), Window::Between(Some(next), last)) = (before, after)
+    else {
+        return Ok((first, second));
+    };
+    if end > next || first.taken() <= second.started() {
+        return Ok((first, second));
+    }
+    if start < Some(second.started()) && last.is_none_or(|last| first.taken() + 1 < last) {
+        let earlier = read(Window::Between(start, Some(second.started())))?;
+        let later = read(Window::Between(Some(first.taken() + 1), last))?;
+        if earlier.totals().calls > 0 && later.totals().calls > 0 {
+            return Ok((earlier, later));
+        }
+    }
+    first
+        .add_partial_cause("The spans are too short to tell apart: one period is counted in both.");
+    Ok((first, second))
 }
 
 /// Reads to the end, but refuses input past `limit` bytes.
@@ -78,17 +106,18 @@ impl Source {
         Ok(sources)
     }
 
-    fn read(self, window: Option<Duration>) -> Result<Snapshot> {
+    fn read(self, window: Option<Window>) -> Result<Snapshot> {
+        let option = window.map_or("", Window::option);
         match self {
             Source::Proxy(api) => api.snapshot(window),
             Source::Capture(input) => {
-                bail!("--since needs a running proxy: {} is a capture", input.name())
+                bail!("{option} needs a running proxy: {} is a capture", input.name())
             }
             Source::Snapshot(input) => {
                 let name = input.name();
                 ensure!(
                     window.is_none(),
-                    "--since needs a running proxy: {name} is a snapshot, which has no history"
+                    "{option} needs a running proxy: {name} is a snapshot, which has no history"
                 );
                 let bytes = read_bounded(input.into_reader()?, MAX_SNAPSHOT_BYTES)
                     .with_context(|| format!("cannot read {name}"))?;

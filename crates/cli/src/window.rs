@@ -84,7 +84,11 @@ impl FromStr for Time {
 
     fn from_str(text: &str) -> Result<Time> {
         let text = text.trim();
-        let of_day = |text: &str| ["%H:%M:%S%.f", "%H:%M"].iter().find_map(|form| NaiveTime::parse_from_str(text, form).ok());
+        let of_day = |text: &str| {
+            ["%H:%M:%S%.f", "%H:%M"]
+                .iter()
+                .find_map(|form| NaiveTime::parse_from_str(text, form).ok())
+        };
         let dated = |text: &str| {
             let (date, time) = text.split_once([' ', 'T']).unwrap_or((text, "00:00"));
             Some(NaiveDate::parse_from_str(date, "%Y-%m-%d").ok()?.and_time(of_day(time.trim())?))
@@ -93,19 +97,27 @@ impl FromStr for Time {
         let in_utc = || dated(text.strip_suffix('Z').or(text.strip_suffix(" UTC"))?);
         let exact = parse_time(text).or_else(|| Some(nanos(&in_utc()?.and_utc())));
         let exact = exact.or_else(|| (text == "now").then(|| nanos(&Utc::now())));
-        let time = exact.map(Time::Exact).or(dated(text).map(Time::Local)).or(of_day(text).map(Time::OfDay));
+        let time = exact
+            .map(Time::Exact)
+            .or(dated(text).map(Time::Local))
+            .or(of_day(text).map(Time::OfDay));
         time.context("expected a time such as 02:55, \"2026-12-24 02:55\" or 2026-12-24T02:55:00Z")
     }
 }
 
-fn between<Zone: TimeZone>(from: Option<Time>, to: Option<Time>, now: &DateTime<Zone>) -> Result<Window> {
+fn between<Zone: TimeZone>(
+    from: Option<Time>,
+    to: Option<Time>,
+    now: &DateTime<Zone>,
+) -> Result<Window> {
     let zone = now.timezone();
     let resolve = |time: Time, after: Option<u64>| {
         let local = match time {
             Time::Exact(nanos) => return Ok(nanos),
             Time::Local(local) => local,
             Time::OfDay(time) => {
-                let start = after.map(|after| zone.timestamp_nanos(after.cast_signed()).naive_local());
+                let start =
+                    after.map(|after| zone.timestamp_nanos(after.cast_signed()).naive_local());
                 match (start, start.unwrap_or(now.naive_local()).date().and_time(time)) {
                     (Some(start), same_day) if same_day <= start => same_day + Days::new(1),
                     (None, today) if today > now.naive_local() => today - Days::new(1),
@@ -145,8 +157,18 @@ mod tests {
             ("23:50", "00:10", "2026-12-23T22:50:00Z", "2026-12-23T23:10:00Z"),
             ("08:55", "09:05", "2026-12-24T07:55:00Z", "2026-12-24T08:05:00Z"),
             ("2026-12-01 02:55", "03:00", "2026-12-01T01:55:00Z", "2026-12-01T02:00:00Z"),
-            ("2026-12-01", "2026-12-01 02:55:00 UTC", "2026-11-30T23:00:00Z", "2026-12-01T02:55:00Z"),
-            ("2026-12-01T02:55Z", "2026-12-01T02:55:00-05:00", "2026-12-01T02:55:00Z", "2026-12-01T07:55:00Z"),
+            (
+                "2026-12-01",
+                "2026-12-01 02:55:00 UTC",
+                "2026-11-30T23:00:00Z",
+                "2026-12-01T02:55:00Z",
+            ),
+            (
+                "2026-12-01T02:55Z",
+                "2026-12-01T02:55:00-05:00",
+                "2026-12-01T02:55:00Z",
+                "2026-12-01T07:55:00Z",
+            ),
         ];
         for (from, to, start, end) in cases {
             let window = between(from.parse().ok(), to.parse().ok(), &now).unwrap();

@@ -72,24 +72,46 @@ fn month() -> Outcome {
         while now < until {
             registry.absorb(deltas.iter().map(|delta| moved(delta, now, length)).collect());
             now += length;
-            writes.push(timed(|| assert!(history.write_as(length, now), "{:?}", history.problem())));
+            writes
+                .push(timed(|| assert!(history.write_as(length, now), "{:?}", history.problem())));
         }
-        println!("{} periods of {} s and {calls} calls, written in {}", writes.len(), length / SECOND, spread(writes));
+        println!(
+            "{} periods of {} s and {calls} calls, written in {}",
+            writes.len(),
+            length / SECOND,
+            spread(writes)
+        );
     }
     println!("the file: {}", bytes(fs::metadata(folder.path().join("history.db"))?.len()));
 
     let (mut random, all) = (SmallRng::seed_from_u64(2), Filter::default());
     let mut ago = |longest| end - random.random_range(0..longest);
     // The most periods are read for a span that ends late in an hour and begins early in a day.
-    let mut spans = vec![(START, end), (START + 17 * HOUR, end - 8 * HOUR - MINUTE), (end - 2 * DAY + MINUTE, end - PERIOD)];
-    spans.extend([HOUR, 2 * DAY, 30 * DAY].repeat(10).into_iter().map(|longest| (ago(longest), ago(longest))));
-    let spans: Vec<_> = spans.into_iter().map(|(a, b)| Span::between(Some(a.min(b)), Some(a.max(b)))).collect();
-    let each = |read: &dyn Fn(Span)| spread(spans.iter().map(|&span| timed(|| read(span))).collect());
-    let top = each(&|span| assert_eq!(history.list(span, &all, top_50(), end).snapshot.statements().len(), 50));
+    let mut spans = vec![
+        (START, end),
+        (START + 17 * HOUR, end - 8 * HOUR - MINUTE),
+        (end - 2 * DAY + MINUTE, end - PERIOD),
+    ];
+    spans.extend(
+        [HOUR, 2 * DAY, 30 * DAY]
+            .repeat(10)
+            .into_iter()
+            .map(|longest| (ago(longest), ago(longest))),
+    );
+    let spans: Vec<_> =
+        spans.into_iter().map(|(a, b)| Span::between(Some(a.min(b)), Some(a.max(b)))).collect();
+    let each =
+        |read: &dyn Fn(Span)| spread(spans.iter().map(|&span| timed(|| read(span))).collect());
+    let top = each(&|span| {
+        assert_eq!(history.list(span, &all, top_50(), end).snapshot.statements().len(), 50)
+    });
     println!("{} spans, the top 50: {top}", spans.len());
     for by in [None, Some("statement"), Some("route")] {
         let split = by.map(str::parse).transpose()?;
-        println!("their load, by {by:?}: {}", each(&|span| drop(history.chart(span, &all, split.as_ref(), &[], end))));
+        println!(
+            "their load, by {by:?}: {}",
+            each(&|span| drop(history.chart(span, &all, split.as_ref(), &[], end)))
+        );
     }
     println!("memory at its peak: {}", peak_memory()?);
     Ok(())
@@ -107,7 +129,8 @@ fn entries() -> Outcome {
             registry.maintain(START + SECOND);
         }
     }
-    let list = || assert_eq!(registry.list(&Filter::default(), top_50(), START + SECOND).matched, 500_000);
+    let list =
+        || assert_eq!(registry.list(&Filter::default(), top_50(), START + SECOND).matched, 500_000);
     let scrapes = || spread((0..30).map(|_| timed(|| drop(registry.scrape()))).collect());
     println!("memory at its peak: {}", peak_memory()?);
     println!("the top 50: {}", spread((0..10).map(|_| timed(list)).collect()));
@@ -115,7 +138,11 @@ fn entries() -> Outcome {
     println!("a scrape alone: {}", scrapes());
     let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
-        scope.spawn(|| while !is_done.load(Relaxed) { list() });
+        scope.spawn(|| {
+            while !is_done.load(Relaxed) {
+                list()
+            }
+        });
         println!("a scrape beside a reader: {}", scrapes());
         is_done.store(true, Relaxed);
     });
@@ -134,20 +161,24 @@ impl Subscriber for Collected {
 /// Statement *n* runs 5 + 1000/*n* times a second, from three callers, with a trace id in every call.
 /// Durations are log-normal with a sigma of 0.6, and one call in a thousand fails.
 fn simulate(length: u64) -> Vec<Delta> {
-    let (registry, collected) = (Registry::new(Default::default(), START), Arc::<Collected>::default());
+    let (registry, collected) =
+        (Registry::new(Default::default(), START), Arc::<Collected>::default());
     registry.subscribe(collected.clone());
     let (mut recorder, mut client) = (registry.recorder(1), registry.client("main", "shop", "app"));
     client.set_pid(Some(1_234_567));
     let mut random = SmallRng::seed_from_u64(1);
     for number in 1..=STATEMENTS {
-        let text = format!("SELECT {} FROM t{number} WHERE id = $1", "some_column, ".repeat(40)).into();
-        let tags = [0, 1, 2].map(|caller| Tags::from_iter([("route", format!("/shop/{}", number % 200 + caller))]));
+        let text =
+            format!("SELECT {} FROM t{number} WHERE id = $1", "some_column, ".repeat(40)).into();
+        let tags = [0, 1, 2]
+            .map(|caller| Tags::from_iter([("route", format!("/shop/{}", number % 200 + caller))]));
         let median = random.random_range(100_000.0..5_000_000.0);
         for index in 0..length / SECOND * (5 + 1000 / number) {
             let radius = (-2.0 * (1.0 - random.random::<f64>()).ln()).sqrt();
             let normal = radius * (std::f64::consts::TAU * random.random::<f64>()).cos();
             let mut call = call(number, &text, &tags[index as usize % 3], START + 9 * SECOND);
-            (call.nanos, call.trace_id) = ((median * (0.6 * normal).exp()) as u64, Some(random.random()));
+            (call.nanos, call.trace_id) =
+                ((median * (0.6 * normal).exp()) as u64, Some(random.random()));
             call.error = random.random_bool(0.001).then_some(*b"40001");
             recorder.count_call(&mut client, &call);
         }
@@ -159,7 +190,8 @@ fn simulate(length: u64) -> Vec<Delta> {
 fn moved(delta: &Delta, start: u64, length: u64) -> Delta {
     let mut delta = delta.clone();
     let sums = &mut delta.pending.sums;
-    (sums.counters.first_seen, sums.counters.last_seen) = (start + 99 * MILLISECOND, start + length - 1);
+    (sums.counters.first_seen, sums.counters.last_seen) =
+        (start + 99 * MILLISECOND, start + length - 1);
     let mut samples = Samples::default();
     for mut sample in sums.samples.as_slice().iter().cloned() {
         sample.finished = start + length / 2 + sample.nanos;
@@ -170,7 +202,12 @@ fn moved(delta: &Delta, start: u64, length: u64) -> Delta {
 }
 
 fn call<'a>(number: u64, text: &'a Arc<str>, tags: &'a Tags, finished: u64) -> Call<'a> {
-    let query = Query { fingerprint: Fingerprint::from_bits(number), text, truncated: false, is_select: true };
+    let query = Query {
+        fingerprint: Fingerprint::from_bits(number),
+        text,
+        truncated: false,
+        is_select: true,
+    };
     let mut call = Call::new(query, tags, finished);
     (call.nanos, call.rows, call.bytes_in, call.bytes_out) = (100_000 + number % 1000, 1, 600, 900);
     call

@@ -6,17 +6,18 @@ mod show;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use pgtally_stats::Snapshot;
 use pgtally_stats::internal::compare;
 
 use self::gate::GateOptions;
 use self::show::Shown;
-use crate::api::Access;
+use crate::api::Proxies;
 use crate::capture::ServerOptions;
 use crate::escape;
 use crate::output::Destination;
 use crate::source::{self, Source};
+use crate::window::Window;
 
 const REGRESSION: u8 = 1;
 const CHANGES_FOR_PEOPLE: usize = 30;
@@ -27,14 +28,23 @@ const CHANGES_FOR_PEOPLE: usize = 30;
   pgtally diff monday.json tuesday.json
   pgtally diff main.json branch.json --check       Fail a CI job on a regression
   pgtally diff before.json http://127.0.0.1:6434   What ran there since that snapshot
+  pgtally diff --before 13:30..14:00 --after 14:05..   Around a deploy, from history
   pgtally diff main.json branch.json --check --max-call-growth 10% --format markdown
 
 Exit status: 0, or 1 for a regression under --check, or 2 for an error.")]
 pub struct Compare {
     /// The baseline: a snapshot, a capture, a proxy's URL, or - for stdin
-    before: PathBuf,
+    #[arg(required_unless_present = "before_span", conflicts_with_all = ["before_span", "urls"])]
+    before: Option<PathBuf>,
     /// The workload to judge, likewise
-    after: PathBuf,
+    #[arg(required_unless_present = "before_span")]
+    after: Option<PathBuf>,
+    /// The baseline as a span of the proxies' history, such as 13:30..14:00
+    #[arg(long = "before", value_name = "FROM..TO", requires = "after_span")]
+    before_span: Option<Window>,
+    /// The span to judge; without TO, up to now
+    #[arg(long = "after", value_name = "FROM..TO", requires = "before_span")]
+    after_span: Option<Window>,
     /// The form of the result
     #[arg(long, default_value = "table")]
     format: Format,
@@ -48,7 +58,7 @@ pub struct Compare {
     #[arg(long)]
     check: bool,
     #[command(flatten)]
-    access: Access,
+    proxies: Proxies,
     #[command(flatten)]
     server: ServerOptions,
     #[command(flatten)]
@@ -67,9 +77,17 @@ enum Format {
 impl Compare {
     pub fn execute(self) -> Result<ExitCode> {
         let gate = self.gate.gate()?;
-        let read =
-            |name| source::merged(vec![Source::named(name, &self.access)?], None, &self.server);
-        let (before, after) = (read(&self.before)?, read(&self.after)?);
+        let read = |name| {
+            source::merged(vec![Source::named(name, &self.proxies.access)?], None, &self.server)
+        };
+        let (before, after) =
+            match (&self.before, &self.after, self.before_span.zip(self.after_span)) {
+                (Some(before), Some(after), _) => (read(before)?, read(after)?),
+                (.., Some((before, after))) => {
+                    source::before_and_after(&self.proxies, before, after, &self.server)?
+                }
+                _ => bail!("give two workloads, or --before and --after"),
+            };
         ensure!(
             !self.check || after.totals().calls > 0 || before.totals().calls == 0,
             "the second snapshot has no calls to judge. Did its workload go through the proxy?"

@@ -3,7 +3,7 @@
 use super::selection::Selection;
 use crate::escape::markdown;
 use crate::view::table::Table;
-use crate::view::{findings, shorten};
+use crate::view::{findings, incidents, shorten};
 
 const STATEMENT_WIDTH: usize = 200;
 
@@ -16,6 +16,24 @@ pub fn render(selection: &Selection) -> String {
         blocks.push(table(&selection.table()));
     }
     blocks.extend(selection.notes().iter().map(|note| markdown(note)));
+    if !selection.incidents.is_empty() {
+        blocks.push("## Incidents".into());
+    }
+    for incident in &selection.incidents {
+        blocks.push(format!("**{}**", markdown(&incidents::heading(incident))));
+        blocks.push(markdown(&incident.summary));
+        let blockers =
+            incident.blockers.iter().map(|one| (incidents::blocker(one), &one.statements[..]));
+        let victims = incident
+            .victims
+            .iter()
+            .map(|one| (incidents::victim(one), std::slice::from_ref(&one.query)));
+        for (who, queries) in blockers.chain(victims) {
+            let queries =
+                queries.iter().map(|query| format!("\n  - Statement: {}", statement(query)));
+            blocks.push(format!("- {}{}", markdown(&who), String::from_iter(queries)));
+        }
+    }
     if !selection.findings.is_empty() {
         blocks.push("## Findings".into());
     }
@@ -26,6 +44,7 @@ pub fn render(selection: &Selection) -> String {
             blocks.push(format!("> Statement: {}", statement(&finding.query)));
         }
         blocks.push(markdown(&finding.summary));
+        blocks.extend(findings::seen(finding).map(|seen| seen + "."));
     }
     blocks.join("\n\n") + "\n"
 }

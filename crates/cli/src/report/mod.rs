@@ -8,18 +8,18 @@ mod text;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use pgtally_sql::Fingerprint;
-use pgtally_stats::{Filter, MAX_HISTORY, Snapshot};
+use pgtally_stats::{Filter, Snapshot};
 
 use self::selection::{Selection, Sort};
 use crate::api::Proxies;
 use crate::capture::ServerOptions;
 use crate::escape;
-use crate::output::Destination;
+use crate::output::{self, Destination};
 use crate::source::{self, Source};
+use crate::window::WindowOptions;
 
 const ROWS_FOR_PEOPLE: usize = 20;
 
@@ -29,6 +29,7 @@ const ROWS_FOR_PEOPLE: usize = 20;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pgtally report --since 15m                        What took the time lately
+  pgtally report --from 02:55 --to 03:10            What happened at three last night
   pgtally report --sort errors --details -n 3       The three that fail most, with their callers
   pgtally report --search orders --sort p99         The slowest statements on one table
   pgtally report --url app1:6434 --url app2:6434    Two proxies as one
@@ -41,9 +42,8 @@ pub struct Report {
     files: Vec<PathBuf>,
     #[command(flatten)]
     proxies: Proxies,
-    /// Only the recent past, such as 15m; at most 1h
-    #[arg(long, value_name = "DURATION", value_parser = window)]
-    since: Option<Duration>,
+    #[command(flatten)]
+    window: WindowOptions,
     #[command(flatten)]
     server: ServerOptions,
     #[command(flatten)]
@@ -69,7 +69,7 @@ pub struct Layout {
     /// Show at most this many statements; 0 is all [default: 20; all in JSON and CSV]
     #[arg(short = 'n', long, value_name = "N")]
     limit: Option<usize>,
-    /// After the table, show each statement's whole text, percentiles, errors and callers
+    /// After the table, show each statement's whole text, percentiles, errors, callers and samples
     #[arg(long)]
     details: bool,
     /// Only statements that contain this text, in any case
@@ -89,19 +89,12 @@ pub struct Layout {
     upstream_name: Option<String>,
 }
 
-/// Parses `--since`.
-pub fn window(text: &str) -> Result<Duration> {
-    let window = humantime::parse_duration(text)?;
-    ensure!(window >= Duration::from_secs(1), "the least is 1s");
-    ensure!(window <= MAX_HISTORY, "a proxy keeps 1h of history; ask Prometheus for more");
-    Ok(window)
-}
-
 impl Report {
     pub fn execute(self) -> Result<ExitCode> {
         let destination = self.layout.destination()?;
         let sources = Source::all(&self.files, &self.proxies)?;
-        self.layout.write(source::merged(sources, self.since, &self.server)?, &destination)?;
+        self.layout
+            .write(source::merged(sources, self.window.window()?, &self.server)?, &destination)?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -118,15 +111,21 @@ impl Layout {
             (Some(limit), _) => limit,
             (None, Format::Table | Format::Markdown) => ROWS_FOR_PEOPLE,
         };
-        let selection = Selection::new(snapshot, &self.filter(), self.sort, limit);
+        let details = self.details || self.fingerprint.is_some();
+        let selection = Selection::new(snapshot, &self.filter(), self.sort, limit, details);
         destination.write(&match format {
             Format::Table => {
                 let page = destination.page();
-                let details = self.details || self.fingerprint.is_some();
                 page.render(&text::lines(&selection, details, page.width))
             }
             Format::Json => escape::json(&selection)?,
-            Format::Csv => csv::render(&selection)?,
+            Format::Csv => {
+                // A record has no place for it.
+                for cause in &selection.partial_causes {
+                    output::complain(format_args!("these figures are partial. {cause}"));
+                }
+                csv::render(&selection)?
+            }
             Format::Markdown => markdown::render(&selection),
         })
     }

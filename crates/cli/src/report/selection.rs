@@ -62,7 +62,13 @@ pub enum Sort {
 }
 
 impl Selection {
-    pub fn new(mut snapshot: Snapshot, filter: &Filter, sort: Sort, limit: usize, details: bool) -> Selection {
+    pub fn new(
+        mut snapshot: Snapshot,
+        filter: &Filter,
+        sort: Sort,
+        limit: usize,
+        details: bool,
+    ) -> Selection {
         let (totals, all) = (snapshot.totals(), snapshot.statements());
         snapshot.retain(filter);
         let mut statements = snapshot.statements();
@@ -71,7 +77,8 @@ impl Selection {
         statements.sort_by(|a, b| figure(b).total_cmp(&figure(a)));
         let matched = statements.len();
         statements.truncate(limit);
-        let partial_causes: Vec<_> = snapshot.partial_causes().into_iter().map(String::from).collect();
+        let partial_causes: Vec<_> =
+            snapshot.partial_causes().into_iter().map(String::from).collect();
         let mut incidents = incidents::of(&snapshot);
         incidents.retain(|one| filter.upstream.as_ref().is_none_or(|name| *name == one.upstream));
         Selection {
@@ -125,8 +132,12 @@ impl Selection {
             ),
         ];
         let notes = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note));
-        let partial = self.partial_causes.iter().map(|cause| format!("These figures are partial. {cause}"));
-        partial.chain(notes.map(String::from)).chain(self.floods.iter().map(Flood::sentence)).collect()
+        let partial =
+            self.partial_causes.iter().map(|cause| format!("These figures are partial. {cause}"));
+        partial
+            .chain(notes.map(String::from))
+            .chain(self.floods.iter().map(Flood::sentence))
+            .collect()
     }
 
     /// The statements, and then sums of all that has no row, so that the shares add up.

@@ -4,9 +4,10 @@ use ratatui::text::Line;
 
 use super::selection::Selection;
 use crate::view::units::counted;
-use crate::view::{FAINT, Lines, PLAIN, STRONG, detail, findings, paragraph};
+use crate::view::{FAINT, Lines, PLAIN, STRONG, detail, findings, incidents, paragraph};
 
 const MAX_FINDINGS: usize = 10;
+const MAX_INCIDENTS: usize = 3;
 
 pub fn lines(selection: &Selection, details: bool, width: usize) -> Lines {
     let mut lines = paragraph(&selection.headline(), STRONG, 0, width);
@@ -15,6 +16,17 @@ pub fn lines(selection: &Selection, details: bool, width: usize) -> Lines {
         lines.push(Line::default());
         lines.extend(section);
     };
+    let shown = if details { usize::MAX } else { MAX_INCIDENTS };
+    for incident in selection.incidents.iter().take(shown) {
+        section(incidents::lines(incident, width));
+    }
+    // Earlier ones get a line each, so that a bad night does not bury the table.
+    let earlier = selection.incidents.iter().skip(shown);
+    let earlier: Lines =
+        earlier.flat_map(|one| paragraph(&incidents::heading(one), PLAIN, 0, width)).collect();
+    if !earlier.is_empty() {
+        section([earlier, paragraph("(--details shows these in full)", FAINT, 0, width)].concat());
+    }
     if selection.has_rows() {
         section(selection.table().lines(width));
     }

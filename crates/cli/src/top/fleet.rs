@@ -63,7 +63,8 @@ impl Fleet {
                 let earlier = source.snapshot.take().filter(|_| source.problem.is_none());
                 source.recent = earlier.and_then(|earlier| between(&earlier, &snapshot));
                 (source.snapshot, source.problem) = (Some(snapshot), None);
-                source.earlier_connections = std::mem::replace(&mut source.connections, connections);
+                source.earlier_connections =
+                    std::mem::replace(&mut source.connections, connections);
             }
             Err(error) => {
                 (source.recent, source.problem) = (None, Some(format!("{error:#}")));
@@ -100,13 +101,28 @@ impl Fleet {
                 *rates.entry(key(&row)).or_default() +=
                     Rates::new(row.calls, row.errors, row.total_ms, *seconds);
             }
-            for (connections, sign) in [(&source.connections, 1.0), (&source.earlier_connections, -1.0)] {
+            for (connections, sign) in
+                [(&source.connections, 1.0), (&source.earlier_connections, -1.0)]
+            {
                 // A replication stream is active for ever, and has no transaction.
-                for call in connections.iter().filter(|c| c.state == State::Active && c.transaction_ms.is_some()) {
-                    let running = Rates { running_milliseconds: sign * call.state_ms / seconds, ..Rates::default() };
+                for call in connections
+                    .iter()
+                    .filter(|c| c.state == State::Active && c.transaction_ms.is_some())
+                {
+                    let running = Rates {
+                        running_milliseconds: sign * call.state_ms / seconds,
+                        ..Rates::default()
+                    };
                     overview.rates += running;
-                    let Activity { upstream, database, user, fingerprint: Some(fingerprint), .. } = call else { continue };
-                    *rates.entry((upstream.clone(), database.clone(), user.clone(), *fingerprint)).or_default() += running;
+                    let Activity {
+                        upstream, database, user, fingerprint: Some(fingerprint), ..
+                    } = call
+                    else {
+                        continue;
+                    };
+                    *rates
+                        .entry((upstream.clone(), database.clone(), user.clone(), *fingerprint))
+                        .or_default() += running;
                 }
             }
         }

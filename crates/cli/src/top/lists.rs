@@ -7,7 +7,9 @@ use pgtally_stats::internal::{Detailed, Finding};
 use super::fleet::{Overview, Rates, key};
 use crate::view::table::{Column, Need, Table, origins};
 use crate::view::units::{count, count_if_any, estimate, moment, rate, time};
-use crate::view::{ALARM, CODE, Lines, PLAIN, STRONG, WARNING, detail, findings, incidents, paragraph};
+use crate::view::{
+    ALARM, CODE, Lines, PLAIN, STRONG, WARNING, detail, findings, incidents, paragraph,
+};
 
 /// A list, whatever its rows are. Rows are named by their index.
 pub trait List {
@@ -142,7 +144,11 @@ impl Row for (Detailed, Rates) {
 }
 
 fn load(rates: Rates) -> String {
-    if rates.calls > 0.0 || rates.load() > 0.0 { format!("{:.3}", rates.load()) } else { String::new() }
+    if rates.calls > 0.0 || rates.load() > 0.0 {
+        format!("{:.3}", rates.load())
+    } else {
+        String::new()
+    }
 }
 
 impl Row for Activity {
@@ -252,12 +258,19 @@ impl Row for Finding {
 impl Row for Incident {
     const FIGURES: &[Figure<Self>] = &[
         Figure("Started", Need::Wanted, |i| started(i) as f64, |i| moment(started(i))),
-        Figure("Waiting", Need::Useful, |i| i.waiting.unwrap_or(0) as f64, |i| count_if_any(i.waiting.unwrap_or(0))),
+        Figure(
+            "Waiting",
+            Need::Useful,
+            |i| i.waiting.unwrap_or(0) as f64,
+            |i| count_if_any(i.waiting.unwrap_or(0)),
+        ),
     ];
     const LAST_TITLE: Option<&str> = Some("Summary");
 
     fn names(rows: &[&Self]) -> Vec<Column> {
-        let name = |one: &&Self| format!("{}{}", incidents::title(one), if one.ended.is_none() { ", now" } else { "" });
+        let name = |one: &&Self| {
+            format!("{}{}", incidents::title(one), if one.ended.is_none() { ", now" } else { "" })
+        };
         vec![Column::names("Incident", Need::Essential, rows.iter().map(name)).styled(ALARM)]
     }
 

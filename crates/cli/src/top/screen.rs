@@ -31,7 +31,8 @@ pub fn draw(frame: &mut Frame<'_>, state: &mut State) {
     frame.render_widget(footer(state), bottom);
 
     let row = state.rows.get(state.selected);
-    let wants_detail = state.shows_detail || (matches!(state.tab, Tab::Findings | Tab::Incidents) && body.height > 12);
+    let wants_detail = state.shows_detail
+        || (matches!(state.tab, Tab::Findings | Tab::Incidents) && body.height > 12);
     let Some(&row) = row.filter(|_| wants_detail) else {
         return draw_list(frame, state, body);
     };
@@ -83,8 +84,14 @@ fn header(state: &State, width: usize) -> Lines {
     let problems = overview.problems.iter().take(MAX_PROBLEMS);
     let problems = problems.map(|text| Line::styled(shorten::end(&visible(text), width), ALARM));
     let line = |text: String, style| Line::styled(shorten::end(&visible(&text), width), style);
-    let open = overview.incidents.iter().filter(|incident| incident.ended.is_none()).take(MAX_PROBLEMS);
-    let open = open.map(|one| line(format!("{} on {}: {}", incidents::title(one), one.upstream, one.summary), ALARM.bold()));
+    let open =
+        overview.incidents.iter().filter(|incident| incident.ended.is_none()).take(MAX_PROBLEMS);
+    let open = open.map(|one| {
+        line(
+            format!("{} on {}: {}", incidents::title(one), one.upstream, one.summary),
+            ALARM.bold(),
+        )
+    });
     let partial = overview.partial_causes.iter().take(MAX_PROBLEMS);
     let partial = partial.map(|cause| line(format!("Partial: {cause}"), WARNING));
     let figures = problems.chain([traffic(overview), connections(overview)]);

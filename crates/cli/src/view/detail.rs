@@ -24,7 +24,9 @@ pub fn lines(Detailed { statement, samples, explain, .. }: &Detailed, width: usi
         lines.extend(beside("Callers", width, |width| callers(statement).lines(width)));
     }
     if let Some(samples) = samples.as_ref().filter(|samples| !samples.is_empty()) {
-        let each = |width| samples.iter().flat_map(|one| paragraph(&sample(one), PLAIN, 0, width)).collect();
+        let each = |width| {
+            samples.iter().flat_map(|one| paragraph(&sample(one), PLAIN, 0, width)).collect()
+        };
         lines.extend(beside("Samples", width, each));
     }
     lines.extend(explain.iter().flat_map(|explain| labelled("Plan", explain, CODE, width)));
@@ -47,7 +49,10 @@ fn name(application: &str, tags: &BTreeMap<String, String>) -> String {
 }
 
 fn sample(call: &SampledCall) -> String {
-    let outcome = call.sqlstate.as_ref().map_or(counted(call.rows, "row"), |code| format!("failed with {code}"));
+    let outcome = call
+        .sqlstate
+        .as_ref()
+        .map_or(counted(call.rows, "row"), |code| format!("failed with {code}"));
     let parts = [
         Some(format!("{} at {}", time(call.ms), call.time)),
         Some(outcome),

@@ -41,7 +41,12 @@ pub fn blocker(blocker: &Blocker) -> String {
 }
 
 pub fn victim(victim: &Victim) -> String {
-    format!("Stuck: {} in {} · {}", counted(victim.connections, "connection"), victim.database, victim.fingerprint)
+    format!(
+        "Stuck: {} in {} · {}",
+        counted(victim.connections, "connection"),
+        victim.database,
+        victim.fingerprint
+    )
 }
 
 pub fn lines(incident: &Incident, width: usize) -> Lines {
@@ -49,7 +54,8 @@ pub fn lines(incident: &Incident, width: usize) -> Lines {
     let mut lines = paragraph(&heading(incident), style.bold(), 0, width);
     lines.extend(paragraph(&incident.summary, PLAIN, 2, width));
     let statement = |query: &str| {
-        let query = super::shorten::statement(&crate::escape::visible(query), width.saturating_sub(4));
+        let query =
+            super::shorten::statement(&crate::escape::visible(query), width.saturating_sub(4));
         paragraph(&query, CODE, 4, width)
     };
     for one in &incident.blockers {

@@ -127,7 +127,9 @@ fn a_pile_up_shows_as_load_and_as_an_incident() {
     });
     let terminal = top(&proxy.url());
     let is_loaded = |screen: &str| screen.contains("· load 7.9") || screen.contains("· load 8.0");
-    terminal.wait_until(|screen| is_loaded(screen) && screen.contains("Pile-up on main: 8 connections"));
+    terminal.wait_until(|screen| {
+        is_loaded(screen) && screen.contains("Pile-up on main: 8 connections")
+    });
     terminal.press(&["4"]);
     terminal.wait_for(&format!("Likely blocker: pid {}", holder.backend_pid()));
 }

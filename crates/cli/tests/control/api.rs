@@ -78,7 +78,12 @@ fn a_bad_request_is_told_why() {
         ("GET", "/api/v1/snapshot?since=0s", 400, "such as 15m"),
         ("GET", "/api/v1/snapshot?from=02:55", 400, "RFC 3339"),
         ("GET", "/api/v1/snapshot?since=1h&to=2026-12-24T02:55:00+01:00", 400, "either since"),
-        ("GET", "/api/v1/incidents?from=2026-12-24T02:55:00Z&to=2026-12-24T02:55:00%2B01:00", 400, "before to"),
+        (
+            "GET",
+            "/api/v1/incidents?from=2026-12-24T02:55:00Z&to=2026-12-24T02:55:00%2B01:00",
+            400,
+            "before to",
+        ),
         ("GET", "/api/v1/history?by=rout", 400, "stats.tags"),
         ("POST", "/api/v1/reset?user=app", 400, "takes none"),
         ("GET", "/api/v1/reset", 405, "method"),

@@ -37,7 +37,10 @@ fn history_outlives_a_reset_a_restart_an_upgrade_and_a_crash() {
     assert!(proxy.exit_status().success());
 
     let proxy = start(&config);
-    assert_eq!([calls(&proxy, ""), calls(&proxy, "since=12h"), calls(&proxy, &from)], [0.0, 1.0, 2.0]);
+    assert_eq!(
+        [calls(&proxy, ""), calls(&proxy, "since=12h"), calls(&proxy, &from)],
+        [0.0, 1.0, 2.0]
+    );
     let findings = proxy.json("/api/v1/findings?since=12h")["findings"].take();
     assert!(findings[0]["kind"] == "errors" && findings[0]["last_seen"].is_string(), "{findings}");
 
@@ -77,8 +80,12 @@ fn a_full_disk_is_told_and_costs_neither_traffic_nor_totals() {
     for number in 0..300 {
         client.query(format!("SELECT {}1 AS n{number}", "1 AS a_long_name, ".repeat(100)));
     }
-    eventually("the write fails", || proxy.metric("pgtally_history_last_write_successful", &[]) == Some(0.0));
-    assert!(proxy.json("/api/v1/status")["history"]["problem"].as_str().unwrap().contains("history.db"));
+    eventually("the write fails", || {
+        proxy.metric("pgtally_history_last_write_successful", &[]) == Some(0.0)
+    });
+    assert!(
+        proxy.json("/api/v1/status")["history"]["problem"].as_str().unwrap().contains("history.db")
+    );
     eventually("it is logged", || proxy.events("history cannot be written").len() == 1);
     client.query("SELECT 1");
     assert_eq!([calls(&proxy, ""), calls(&proxy, "since=1h")], [301.0; 2]);
@@ -91,19 +98,34 @@ fn a_slow_call_leads_to_its_backend_route_and_trace() {
     let mut client = Script::connect(proxy.port());
     let trace_id = "4bf92f3577b34da6a3ce929d0e0e4736";
     (0..50).for_each(|_| drop(client.query("SELECT pg_sleep(0) /*route='/fast'*/")));
-    client.query(format!("SELECT pg_sleep(0.5) /*route='/slow',traceparent='00-{trace_id}-00f067aa0ba902b7-01'*/"));
+    client.query(format!(
+        "SELECT pg_sleep(0.5) /*route='/slow',traceparent='00-{trace_id}-00f067aa0ba902b7-01'*/"
+    ));
     let statement = proxy.statement("SELECT pg_sleep($1)");
     assert!(statement.get("samples").is_none());
 
     for span in ["", "&since=1h"] {
         let path = format!("/api/v1/statements?fingerprint={}{span}", fingerprint(&statement));
         let sample = proxy.json(&path)["statements"][0]["samples"][0].take();
-        assert!(number(&sample["ms"]) >= 500.0 && sample["time"] == statement["last_seen"], "{sample}");
-        let facts = ["pid", "tags", "trace_id", "rows", "sqlstate"].map(|field| sample[field].clone());
-        assert_eq!(Value::from(facts.to_vec()), json!([client.backend_pid(), {"route": "/slow"}, trace_id, 1, null]));
+        assert!(
+            number(&sample["ms"]) >= 500.0 && sample["time"] == statement["last_seen"],
+            "{sample}"
+        );
+        let facts =
+            ["pid", "tags", "trace_id", "rows", "sqlstate"].map(|field| sample[field].clone());
+        assert_eq!(
+            Value::from(facts.to_vec()),
+            json!([client.backend_pid(), {"route": "/slow"}, trace_id, 1, null])
+        );
     }
-    let report = run(&mut pgtally(&proxy, &["report", "--since", "2d", "--fingerprint", fingerprint(&statement)]));
-    assert!(report.contains(trace_id) && report.contains("EXPLAIN (GENERIC_PLAN) SELECT pg_sleep($1);"), "{report}");
+    let report = run(&mut pgtally(
+        &proxy,
+        &["report", "--since", "2d", "--fingerprint", fingerprint(&statement)],
+    ));
+    assert!(
+        report.contains(trace_id) && report.contains("EXPLAIN (GENERIC_PLAN) SELECT pg_sleep($1);"),
+        "{report}"
+    );
 }
 
 #[test]
@@ -139,7 +161,10 @@ fn diff_compares_before_and_after_a_moment() {
     (0..25).for_each(|_| drop(client.query("SELECT pg_sleep(0.05)")));
 
     let (before, after) = (format!("{start}..{deploy}"), format!("{deploy}.."));
-    let output = pgtally(&proxy, &["diff", "--before", &before, "--after", &after, "--json", "--check"]).output().unwrap();
+    let output =
+        pgtally(&proxy, &["diff", "--before", &before, "--after", &after, "--json", "--check"])
+            .output()
+            .unwrap();
     let change = serde_json::from_slice::<Value>(&output.stdout).unwrap()["changes"][0].take();
     assert_eq!((output.status.code(), &change["kind"]), (Some(1), &json!("slower")));
     assert_eq!([&change["before"]["calls"], &change["after"]["calls"]], [25, 25]);
@@ -155,10 +180,16 @@ fn a_period_that_lost_statements_says_so() {
     assert_eq!(proxy.json("/api/v1/statements?since=1h")["partial"], false);
     let (folder, broken) = (tempfile::tempdir().unwrap(), "cannot be read");
     proxy.reload(in_file(folder.path())).success();
-    eventually("the answer is partial", || proxy.json("/api/v1/statements?since=1h")["partial"] == true);
+    eventually("the answer is partial", || {
+        proxy.json("/api/v1/statements?since=1h")["partial"] == true
+    });
     assert!(proxy.json("/api/v1/history")["partial_causes"][0].as_str().unwrap().contains(broken));
     for format in ["table", "markdown", "json", "csv"] {
-        let output = pgtally(&proxy, &["report", "--since", "1h", "--format", format]).output().unwrap();
-        assert!(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).contains(broken), "{format}");
+        let output =
+            pgtally(&proxy, &["report", "--since", "1h", "--format", format]).output().unwrap();
+        assert!(
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).contains(broken),
+            "{format}"
+        );
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use pgtally_testkit::{Batch, Config, Proxy, Script, Signal, Startup, Value, eventually, free_port, run};
+use pgtally_testkit::{
+    Batch, Config, Proxy, Script, Signal, Startup, Value, eventually, free_port, run,
+};
 
 use crate::*;
 
@@ -48,7 +50,9 @@ fn incidents(proxy: &Proxy) -> Vec<Value> {
 }
 
 fn pile_up(proxy: &Proxy, waiting: u64) -> Value {
-    eventually("all are in a pile-up", || incidents(proxy).first().is_some_and(|one| one["waiting"] == waiting));
+    eventually("all are in a pile-up", || {
+        incidents(proxy).first().is_some_and(|one| one["waiting"] == waiting)
+    });
     let [incident] = &incidents(proxy)[..] else { panic!("{:?}", incidents(proxy)) };
     assert!(incident["kind"] == "pile_up" && incident["ended"].is_null(), "{incident}");
     incident.clone()
@@ -66,12 +70,20 @@ fn table(name: &str) {
 fn a_migration_behind_a_reader_is_told_everywhere_and_kept() {
     ["orders", "elsewhere"].into_iter().for_each(table);
     let (password, folder) = (secret_file("secret"), tempfile::tempdir().unwrap());
-    let config = with_console(config(), &password).set("history", &format!("path = {:?}", folder.path().join("h.db")));
+    let config = with_console(config(), &password)
+        .set("history", &format!("path = {:?}", folder.path().join("h.db")));
     let mut proxy = start(&config);
     let (mut bystander, mut reader) = (connect(&proxy, "bystander"), connect(&proxy, "reader"));
     bystander.query("BEGIN; UPDATE elsewhere SET n = 1");
-    ["BEGIN", "SELECT count(*) FROM orders", "SELECT 1 AS later"].into_iter().for_each(|sql| drop(reader.query(sql)));
-    let mut migration = queue(&proxy, "migration", "ALTER TABLE orders ADD note text DEFAULT 'zq-secret' NOT NULL", 1);
+    ["BEGIN", "SELECT count(*) FROM orders", "SELECT 1 AS later"]
+        .into_iter()
+        .for_each(|sql| drop(reader.query(sql)));
+    let mut migration = queue(
+        &proxy,
+        "migration",
+        "ALTER TABLE orders ADD note text DEFAULT 'zq-secret' NOT NULL",
+        1,
+    );
     let mut victims = queue(&proxy, "web", "SELECT n FROM orders WHERE id = 1", 7);
 
     let incident = pile_up(&proxy, 8);
@@ -81,10 +93,16 @@ fn a_migration_behind_a_reader_is_told_everywhere_and_kept() {
     let statements = ["BEGIN", "SELECT count(*) FROM orders", "SELECT $1 AS later"];
     assert_eq!(incident["blockers"][0]["statements"], Value::from(statements.to_vec()));
     assert_eq!(incident["victims"][0]["connections"], 7);
-    assert!(!incident.to_string().contains("NOT NULL"), "a statement that waits is cut: {incident}");
+    assert!(
+        !incident.to_string().contains("NOT NULL"),
+        "a statement that waits is cut: {incident}"
+    );
 
-    let blamed = format!("likely blocker is pid {} (reader), idle in a transaction", reader.backend_pid());
-    let report = |proxy: &Proxy, span: &[&str]| run(Command::new(BINARY).args(["report", "--url", &proxy.url()]).args(span));
+    let blamed =
+        format!("likely blocker is pid {} (reader), idle in a transaction", reader.backend_pid());
+    let report = |proxy: &Proxy, span: &[&str]| {
+        run(Command::new(BINARY).args(["report", "--url", &proxy.url()]).args(span))
+    };
     let console = run(&mut console_psql(proxy.console_port(), "secret", "SHOW INCIDENTS"));
     for told in [proxy.log(), report(&proxy, &[]), console] {
         assert!(told.contains(&blamed) && !told.contains("zq-secret"), "{told}");
@@ -92,7 +110,8 @@ fn a_migration_behind_a_reader_is_told_everywhere_and_kept() {
     assert_eq!(proxy.metric("pgtally_incident_open", &[("kind", "pile_up")]), Some(1.0));
     assert!(proxy.metric("pgtally_load_seconds_total", &[]).unwrap() > 8.0 * 0.3);
     let points = proxy.json("/api/v1/history?by=application")["points"].take();
-    let last = points.as_array().unwrap().iter().rfind(|point| number(&point["load"]) > 0.0).unwrap();
+    let last =
+        points.as_array().unwrap().iter().rfind(|point| number(&point["load"]) > 0.0).unwrap();
     assert!(number(&last["load_by"]["web"]) > 0.0 && number(&last["load"]) <= 8.1, "{points}");
 
     reader.query("COMMIT");
@@ -107,9 +126,13 @@ fn a_migration_behind_a_reader_is_told_everywhere_and_kept() {
     assert_eq!(incidents(&proxy)[0]["blockers"][1]["statements"][0], whole);
     assert!(report(&proxy, &["--since", "12h"]).contains(&blamed));
     let chart = proxy.json("/api/v1/history?by=statement");
-    let texts: Vec<_> = chart["values"].as_array().unwrap().iter().take(2).map(|value| &value["query"]).collect();
+    let texts: Vec<_> =
+        chart["values"].as_array().unwrap().iter().take(2).map(|value| &value["query"]).collect();
     assert_eq!(texts, ["SELECT n FROM orders WHERE id = $1", whole]);
-    assert!(!String::from_utf8_lossy(&fs::read(folder.path().join("h.db")).unwrap()).contains("zq-secret"));
+    assert!(
+        !String::from_utf8_lossy(&fs::read(folder.path().join("h.db")).unwrap())
+            .contains("zq-secret")
+    );
 }
 
 #[test]
@@ -119,7 +142,8 @@ fn a_row_lock_is_laid_to_the_busy_transaction_that_took_it() {
     let mut reader = connect(&proxy, "reader");
     reader.query("BEGIN; SELECT * FROM stock");
     let holder = send(&proxy, "holder", "BEGIN; UPDATE stock SET n = 9; SELECT pg_sleep(60)");
-    let sleeps = format!("SELECT wait_event FROM pg_stat_activity WHERE pid = {}", holder.backend_pid());
+    let sleeps =
+        format!("SELECT wait_event FROM pg_stat_activity WHERE pid = {}", holder.backend_pid());
     eventually("it has the row", || POSTGRES.sql(&sleeps) == "PgSleep");
     let victims = queue(&proxy, "web", "UPDATE stock SET n = n + 1 WHERE id = 1", 4);
 
@@ -147,7 +171,9 @@ fn an_advisory_lock_is_laid_to_the_session_that_still_holds_one() {
 fn a_slow_server_is_a_pile_up_without_a_blocker() {
     POSTGRES.sql("CREATE TABLE slow AS SELECT generate_series(0, 3) AS id, 0 AS n");
     let proxy = start(config());
-    let update = |id, seconds| format!("UPDATE slow SET n = 1 WHERE id = {id} AND pg_sleep({seconds}) IS NOT NULL");
+    let update = |id, seconds| {
+        format!("UPDATE slow SET n = 1 WHERE id = {id} AND pg_sleep({seconds}) IS NOT NULL")
+    };
     let mut reader = connect(&proxy, "reader");
     reader.query(update(0, 0));
     reader.query("BEGIN; SELECT * FROM slow");
@@ -165,7 +191,12 @@ fn full_speed_and_usual_slowness_raise_none() {
     let mut sleepers = [(); 4].map(|()| send(&proxy, "report", "SELECT pg_sleep(4)"));
     // Other tests count the rows of the shared tables.
     POSTGRES.sql("CREATE DATABASE busy");
-    run(POSTGRES.command("pgbench", POSTGRES.port()).args(["-i", "-q", "--unlogged-tables", "busy"]));
+    run(POSTGRES.command("pgbench", POSTGRES.port()).args([
+        "-i",
+        "-q",
+        "--unlogged-tables",
+        "busy",
+    ]));
     run(POSTGRES.command("pgbench", proxy.port()).args(["-n", "-c", "16", "-T", "4", "busy"]));
     sleepers.iter_mut().for_each(|client| drop(client.until_ready()));
     assert_eq!(incidents(&proxy), Vec::<Value>::new());
@@ -177,8 +208,12 @@ fn logins_that_cannot_reach_the_server_are_an_incident_until_one_does() {
     for _ in 0..2 {
         Script::open(proxy.port()).login(&Startup::new()).fails("08001");
     }
-    eventually("it is open", || incidents(&proxy).first().is_some_and(|one| one["failed_logins"] == 2));
-    assert!(incidents(&proxy)[0]["kind"] == "unreachable" && incidents(&proxy)[0]["ended"].is_null());
+    eventually("it is open", || {
+        incidents(&proxy).first().is_some_and(|one| one["failed_logins"] == 2)
+    });
+    assert!(
+        incidents(&proxy)[0]["kind"] == "unreachable" && incidents(&proxy)[0]["ended"].is_null()
+    );
     proxy.reload(config()).success();
     drop(Script::connect(proxy.port()));
     eventually("it has ended", || incidents(&proxy)[0]["ended"].is_string());

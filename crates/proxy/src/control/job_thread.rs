@@ -21,6 +21,12 @@ impl JobThread {
         Ok(JobThread { jobs })
     }
 
+    /// Queues the thread's first job. A panic in it has been reported by the hook, and ends only it.
+    pub fn run_first(&self, work: impl FnOnce() + Send + 'static) {
+        let job = Box::new(move || drop(catch_unwind(AssertUnwindSafe(work))));
+        assert!(self.jobs.try_send(job).is_ok(), "the queue is empty before the first job");
+    }
+
     /// If this is cancelled while it waits for its turn, `work` does not run. A panic is the caller's.
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let (reply, outcome) = oneshot::channel();

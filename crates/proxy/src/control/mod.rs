@@ -2,21 +2,24 @@
 
 mod job_thread;
 mod password;
+mod questions;
 mod upgrade;
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use pgtally_history::History;
 use pgtally_observe::{Activity, Source, Sources, Summary, open_pauses};
 use pgtally_relay::Clock;
-use pgtally_stats::{Finding, OpenPause, Registry, Snapshot, with_open_pauses};
+use pgtally_stats::{OpenPause, Registry};
 use pgtally_tap::Taps;
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::info;
 
 use self::job_thread::JobThread;
 pub(crate) use self::password::Password;
+pub(crate) use self::questions::Question;
 pub use self::upgrade::Upgraded;
 pub(crate) use self::upgrade::{UpgradeError, UpgradeRequest};
 use crate::settings::{ListenAddress, Settings};
@@ -24,6 +27,7 @@ use crate::upgrade::Predecessors;
 
 pub(crate) struct Control {
     pub registry: Arc<Registry>,
+    pub history: Arc<History>,
     pub sources: Arc<Sources>,
     pub taps: Arc<Taps>,
     pub active: watch::Sender<Arc<Active>>,
@@ -70,6 +74,7 @@ impl Control {
     pub fn new(
         active: Active,
         registry: Arc<Registry>,
+        history: History,
         taps: Arc<Taps>,
         driver: &'static str,
         clock: Clock,
@@ -80,6 +85,7 @@ impl Control {
         sources.add(predecessors.clone());
         Ok(Control {
             registry,
+            history: Arc::new(history),
             sources,
             predecessors,
             upgrades: OnceLock::new(),
@@ -120,6 +126,11 @@ impl Control {
         self.reader.run(read).await
     }
 
+    /// Runs `load` before any read, save or reset. Nothing may have been read yet.
+    pub fn load(&self, load: impl FnOnce() + Send + 'static) {
+        self.reader.run_first(load);
+    }
+
     /// Like [`Control::read`], on the connections of all sources.
     pub async fn activity<T: Send + 'static>(
         &self,
@@ -136,19 +147,6 @@ impl Control {
     ) -> T {
         let (registry, sources) = (Arc::clone(&self.registry), Arc::clone(&self.sources));
         self.scraper.run(move || work(&registry, sources.summaries())).await
-    }
-
-    /// Everything since the start or the last reset, the open pauses included.
-    pub async fn snapshot(&self) -> Snapshot {
-        let pauses = self.open_pauses().await;
-        let mut snapshot = self.read(|registry, now| registry.snapshot(now)).await;
-        snapshot.add_open_pauses(pauses);
-        snapshot
-    }
-
-    pub async fn findings(&self) -> Vec<Finding> {
-        let pauses = self.open_pauses().await;
-        self.read(move |registry, now| with_open_pauses(registry.findings(now), pauses)).await
     }
 
     pub async fn open_pauses(&self) -> Vec<OpenPause> {

@@ -50,7 +50,8 @@ impl Control {
 
     /// The statements with their findings, and the incidents of their time.
     pub async fn select(&self, question: Question) -> Snapshot {
-        let mut snapshot = self.list(question.clone(), Order::default(), |list| list.snapshot).await;
+        let mut snapshot =
+            self.list(question.clone(), Order::default(), |list| list.snapshot).await;
         snapshot.set_findings(self.findings(question.clone()).await);
         let incidents = match question.span(0) {
             Some(_) => self.incidents(question).await,
@@ -73,7 +74,9 @@ impl Control {
             if let Some(span) = question.span(wall_time) {
                 findings = history.findings(span, findings, now);
             }
-            findings.retain(|found| question.filter.matches(&found.scope(), found.fingerprint, &found.query));
+            findings.retain(|found| {
+                question.filter.matches(&found.scope(), found.fingerprint, &found.query)
+            });
             findings
         });
         findings.await
@@ -95,7 +98,9 @@ impl Control {
         let incidents = self.read(move |registry, now| {
             let span = question.span(registry.wall_time(now)).unwrap_or(Span::between(None, None));
             let mut incidents = history.incidents(span, now);
-            incidents.retain(|one| question.filter.upstream.as_ref().is_none_or(|name| *name == one.upstream));
+            incidents.retain(|one| {
+                question.filter.upstream.as_ref().is_none_or(|name| *name == one.upstream)
+            });
             incidents
         });
         incidents.await

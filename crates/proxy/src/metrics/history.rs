@@ -11,11 +11,14 @@ use crate::control::Control;
 /// It follows the registry's scrape, which has brought history up to date.
 pub(super) fn families(control: &Control, summaries: &[Summary]) -> [MetricFamily; 3] {
     let Control { history, sources, .. } = control;
-    let (busy, incidents) = (history.busy_nanos(&sources.work()), history.recent_incidents(Span::between(None, None)));
+    let (busy, incidents) =
+        (history.busy_nanos(&sources.work()), history.recent_incidents(Span::between(None, None)));
     let upstreams = || summaries.iter().map(|summary| &*summary.upstream);
     let open = upstreams().flat_map(|upstream| {
         IncidentKind::ALL.map(|kind| {
-            let is_open = incidents.iter().any(|one| one.ended.is_none() && one.kind == kind && one.upstream == upstream);
+            let is_open = incidents
+                .iter()
+                .any(|one| one.ended.is_none() && one.kind == kind && one.upstream == upstream);
             (vec![("upstream", upstream), ("kind", kind.name())], f64::from(u8::from(is_open)))
         })
     });
@@ -24,9 +27,15 @@ pub(super) fn families(control: &Control, summaries: &[Summary]) -> [MetricFamil
         counter(
             "pgtally_load_seconds_total",
             "Time that statements have run, those that are still running included. Its rate is the load.",
-            upstreams().map(|name| (vec![("upstream", name)], seconds(busy.get(name).copied().unwrap_or(0)))),
+            upstreams().map(|name| {
+                (vec![("upstream", name)], seconds(busy.get(name).copied().unwrap_or(0)))
+            }),
         ),
         gauge("pgtally_incident_open", "Whether an incident of this kind lasts.", open),
-        gauge("pgtally_history_last_write_successful", "Whether history was last written without an error.", [is_written]),
+        gauge(
+            "pgtally_history_last_write_successful",
+            "Whether history was last written without an error.",
+            [is_written],
+        ),
     ]
 }

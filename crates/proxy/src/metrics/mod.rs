@@ -1,6 +1,7 @@
 //! The Prometheus exposition.
 
 mod family;
+mod history;
 mod statements;
 mod taps;
 mod upstreams;
@@ -23,6 +24,7 @@ pub(crate) async fn render(control: &Arc<Control>) -> prometheus::Result<String>
         let mut families = statements::families(&registry.scrape());
         families.extend(upstreams::families(&summaries, &shared.active().settings.proxies));
         families.extend(taps::families(&shared.taps.figures()));
+        families.extend(history::families(&shared, &summaries));
         families.extend(service_families(&shared));
         families.extend(ProcessCollector::for_self().collect());
         families.retain(|family| !family.get_metric().is_empty());

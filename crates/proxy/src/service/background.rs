@@ -1,4 +1,4 @@
-//! Work in the background: the registry's maintenance, and saving.
+//! Work in the background: the registry's maintenance, history, and saving.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::{error, info};
 
 use super::error::{Fault, ServiceError};
+use super::history::HistoryThreads;
 use super::save::Store;
 use crate::control::Control;
 
@@ -18,6 +19,7 @@ pub(super) struct Background {
     control: Arc<Control>,
     maintaining: Arc<AtomicBool>,
     maintainer: thread::JoinHandle<()>,
+    history: HistoryThreads,
     stop_saving: oneshot::Sender<()>,
     saver: JoinHandle<()>,
     /// Held for the whole of a save.
@@ -27,7 +29,10 @@ pub(super) struct Background {
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Background {
-    pub fn start(control: &Arc<Control>, store: Store) -> Result<Background, ServiceError> {
+    pub fn start(
+        control: &Arc<Control>,
+        store: Arc<Mutex<Store>>,
+    ) -> Result<Background, ServiceError> {
         let maintaining = Arc::new(AtomicBool::new(true));
         let (registry, clock) = (Arc::clone(&control.registry), control.clock);
         let go_on = Arc::clone(&maintaining);
@@ -40,28 +45,32 @@ impl Background {
                 }
             })
             .map_err(|cause| Fault::System { action: "start a thread", cause })?;
+        let history = HistoryThreads::start(control)
+            .map_err(|cause| Fault::System { action: "start a thread", cause })?;
         let (stop_saving, stopped) = oneshot::channel();
-        let store = Arc::new(Mutex::new(store));
         let saver =
             tokio::spawn(save_at_intervals(Arc::clone(control), Arc::clone(&store), stopped));
         Ok(Background {
             control: Arc::clone(control),
             maintaining,
             maintainer,
+            history,
             stop_saving,
             saver,
             store,
         })
     }
 
-    /// Ends both, and saves once more.
+    /// Ends all three, and saves once more.
     pub async fn finish(self) -> Result<(), ServiceError> {
-        let Background { control, maintaining, maintainer, stop_saving, saver, store } = self;
+        let Background { control, maintaining, maintainer, history, stop_saving, saver, store } =
+            self;
         maintaining.store(false, Ordering::Relaxed);
         control.registry.wake();
         drop(stop_saving);
         let _already_reported = saver.await;
         let saved = save(&control, &store).await;
+        blocking(move || history.finish()).await;
         let _already_reported = blocking(move || maintainer.join()).await;
         Ok(saved?)
     }

@@ -93,6 +93,8 @@ async fn start(
     old.replace(&control.predecessors).map_err(cannot_take_over)?;
     service.background.store.lock().await.is_handed_over = false;
     relay.resume();
+    let history = Arc::clone(&control.history);
+    control.read(move |_, now| history.resume(now)).await;
     listeners.lock().await.resume();
     Ok(service)
 }

@@ -107,6 +107,8 @@ async fn transfer(
         (Arc::clone(&control.registry), backlog.clone(), control.clock.now());
     let (snapshot, series, subscribers) =
         blocking(move || registry.hand_over(subscriber, now)).await;
+    let history = Arc::clone(&control.history);
+    let history = blocking(move || history.hand_over(now)).await;
     let (processes, channels): (_, Vec<_>) = older.living.iter().cloned().unzip();
     let version = env!("CARGO_PKG_VERSION").to_owned();
     let handover = Handover {
@@ -129,7 +131,8 @@ async fn transfer(
         channel.send(&handover)?;
         sockets.iter().try_for_each(|socket| channel.send_descriptor(socket))?;
         channels.iter().try_for_each(|older| channel.send_descriptor(older))?;
-        channel.send(&snapshot)
+        channel.send(&snapshot)?;
+        channel.send_bytes(&history)
     };
 
     match new.answer(READY_TIMEOUT, &mut stop, send).await.and_then(|ready| new.go(ready)) {
@@ -145,7 +148,12 @@ async fn transfer(
         }
         Err(error) => {
             let registry = Arc::clone(&control.registry);
-            blocking(move || registry.take_back(subscribers, || backlog.take().0)).await;
+            let (history, clock) = (Arc::clone(&control.history), control.clock);
+            let take_back = move || {
+                registry.take_back(subscribers, || backlog.take().0);
+                history.resume(clock.now());
+            };
+            blocking(take_back).await;
             listeners.resume();
             let taps = Arc::clone(&control.taps);
             blocking(move || taps.resume()).await;

@@ -1,12 +1,12 @@
 //! The two threads of history. One watches the connections and the other writes, so that a slow
 //! disk delays no incident.
 
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, UNIX_EPOCH};
-use std::io;
 
 use pgtally_history::Logins;
 use pgtally_observe::{Source, Summary, Work};
@@ -69,12 +69,14 @@ fn logins(Summary { upstream, logins: outcomes, .. }: Summary) -> Logins {
 }
 
 fn follow_clock(Control { registry, clock, .. }: &Control) {
-    let (before, system, after) = (clock.now(), nanos(UNIX_EPOCH.elapsed().unwrap_or_default()), clock.now());
+    let (before, system, after) =
+        (clock.now(), nanos(UNIX_EPOCH.elapsed().unwrap_or_default()), clock.now());
     let expected = registry.wall_time(after);
     // A thread that was interrupted between the readings cannot tell.
     if after - before < CLOCK_STEP / 10 && system.abs_diff(expected) >= CLOCK_STEP {
         registry.set_wall_time(system, after);
-        let seconds = seconds(system.abs_diff(expected)) * if system < expected { -1.0 } else { 1.0 };
+        let seconds =
+            seconds(system.abs_diff(expected)) * if system < expected { -1.0 } else { 1.0 };
         info!(seconds, "the system's clock was set, and times follow it");
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use pgtally_relay::check_certificates;
-use pgtally_stats::Snapshot;
+use pgtally_stats::{Registry, Snapshot};
 use pgtally_tap::Sockets;
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 use tokio::task::JoinHandle;
 use tracing::info;
 
@@ -80,18 +80,23 @@ impl Service {
         mut inheritance: Option<Inheritance>,
     ) -> Result<Service, ServiceError> {
         let active = activate(settings)?;
-        let mut store = Store::default();
-        let saved = match &mut inheritance {
-            Some(inheritance) => {
-                // Until the old process has given way.
-                (store.own, store.is_handed_over) = (inheritance.saved_file.take(), true);
-                None
-            }
-            None => active.settings.stats.save.as_deref().and_then(|path| store.load(path)),
+        let store = Arc::new(Mutex::new(Store::default()));
+        // Held until the file is loaded, so that no save and no upgrade comes before that.
+        let mut loading = Arc::clone(&store).try_lock_owned().expect("nothing else has it yet");
+        let saved_file = active.settings.stats.save.clone().filter(|_| inheritance.is_none());
+        if let Some(inheritance) = &mut inheritance {
+            // Until the old process has given way.
+            (loading.own, loading.is_handed_over) = (inheritance.saved_file.take(), true);
+        }
+        let load = move |registry: &Registry| {
+            saved_file
+                .and_then(|path| loading.load(&path))
+                .into_iter()
+                .for_each(|saved| registry.restore(saved));
         };
         let (reloads, requests) = mpsc::channel(1);
         let parts =
-            Arc::new(Parts::start(active, saved, file, inherited, taps, inheritance, reloads)?);
+            Arc::new(Parts::start(active, load, file, inherited, taps, inheritance, reloads)?);
         let background = Background::start(&parts.control, store)?;
         let reloads = tokio::spawn(Arc::clone(&parts).serve_reloads(requests));
         Ok(Service { parts, background, reloads })

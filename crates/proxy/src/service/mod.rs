@@ -5,6 +5,7 @@ mod daemon;
 mod descriptors;
 mod error;
 mod hand_over;
+mod history;
 mod lifecycle;
 mod listeners;
 mod parts;

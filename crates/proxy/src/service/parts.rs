@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use pgtally_history::History;
 use pgtally_observe::{Source, Sources};
 use pgtally_relay::listener::{Bound, Listener};
 use pgtally_relay::{Clock, Relay};
 use pgtally_session::Budgets;
-use pgtally_stats::{Registry, Snapshot};
+use pgtally_stats::Registry;
 use pgtally_tap::{Sockets, Taps};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, mpsc};
@@ -36,7 +37,7 @@ pub(super) struct Parts {
 impl Parts {
     pub fn start(
         mut active: Active,
-        saved: Option<Snapshot>,
+        load: impl FnOnce(&Registry) + Send + 'static,
         file: Option<PathBuf>,
         mut inherited: Vec<OwnedFd>,
         taps: Sockets,
@@ -63,10 +64,9 @@ impl Parts {
         let registry = Registry::new(settings.for_registry(), clock.now());
         registry.set_fingerprint_version(settings.stats.fingerprint_version);
         settings.proxies.iter().for_each(|proxy| registry.add_upstream(&proxy.name));
-        if let Some(snapshot) = saved {
-            registry.restore(snapshot);
-        }
-        if let Some((snapshot, series)) = statistics {
+        let history = History::new(&registry, settings.for_history(), clock.now());
+        if let Some((snapshot, series, handed)) = statistics {
+            history.take_over(&handed);
             registry.take_over(snapshot, series, clock.now());
             registry.configure(settings.for_registry());
         }
@@ -78,11 +78,18 @@ impl Parts {
         let relay = Arc::new(relay);
         active.listeners = relay.listeners();
         announce(&active.listeners, &[]);
-        let control = Control::new(active, registry, taps, relay.driver(), clock, reloads);
+        let control = Control::new(active, registry, history, taps, relay.driver(), clock, reloads);
         let control = control.map_err(|cause| Fault::System { action: "start a thread", cause })?;
         control.sources.add(relay.clone());
         control.sources.add(control.taps.clone());
         relay.share_limits_with(control.predecessors.clone());
+
+        // Traffic comes first, so the files are read while the proxies already listen.
+        let (registry, history) = (Arc::clone(&control.registry), Arc::clone(&control.history));
+        control.load(move || {
+            load(&registry);
+            history.write(&[], clock.now());
+        });
 
         let control = Arc::new(control);
         listeners.http = http.map(|bound| serve_http(bound, &control));

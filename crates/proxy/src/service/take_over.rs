@@ -24,7 +24,8 @@ use crate::upgrade::{
 pub(super) struct Inheritance {
     pub listeners: Vec<(OwnedFd, Origin)>,
     pub taps: Vec<(pgtally_tap::Handover, Vec<OwnedFd>)>,
-    pub statistics: (Snapshot, HandedSeries),
+    /// The entries, the series and history.
+    pub statistics: (Snapshot, HandedSeries, Vec<u8>),
     pub saved_file: Option<PathBuf>,
 }
 
@@ -70,7 +71,8 @@ pub(super) fn receive() -> io::Result<Option<(OldProcess, Inheritance)>> {
     let older = predecessors.into_iter().map(|one| Ok((one, channel.receive_descriptor()?.into())));
     let older = older.collect::<io::Result<_>>()?;
     let snapshot = Snapshot::from_json(&channel.receive_bytes()?).map_err(io::Error::other)?;
-    let inheritance = Inheritance { listeners, taps, statistics: (snapshot, series), saved_file };
+    let statistics = (snapshot, series, channel.receive_bytes()?);
+    let inheritance = Inheritance { listeners, taps, statistics, saved_file };
     Ok(Some((OldProcess { process: sender, channel, older, departed }, inheritance)))
 }
 

@@ -49,6 +49,7 @@ pub(super) fn parse(source: &str, base: &Path) -> Result<Settings, ConfigError> 
         console: top.read_child()?,
         stats: top.read_child()?,
         metrics: top.read_child()?,
+        history: top.read_child()?,
         ..Settings::default()
     })?;
 

@@ -41,6 +41,7 @@ table! {
         console: ConsoleSettings,
         stats: StatsSettings,
         metrics: MetricsSettings,
+        history: HistorySettings,
     }
 }
 
@@ -122,6 +123,15 @@ table! {
     }
 }
 
+table! {
+    HistorySettings = "history" {
+        /// Without it, history lives in memory.
+        path: Option<PathBuf> = None, |v| v.path();
+        keep: Duration = 30 * DAY, |v| v.duration(10 * SECOND..=3660 * DAY);
+        max_size: ByteSize = ByteSize::gib(1), |v| v.size(256 << 10..=1 << 40);
+    }
+}
+
 /// One key and the value in effect.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Setting {
@@ -148,6 +158,7 @@ impl Settings {
         list.extend(values(&self.console, None));
         list.extend(values(&self.stats, None));
         list.extend(values(&self.metrics, None));
+        list.extend(values(&self.history, None));
         list
     }
 }
@@ -166,6 +177,7 @@ pub(super) fn known_keys() -> Vec<(&'static str, &'static str)> {
         of::<ConsoleSettings>(),
         of::<StatsSettings>(),
         of::<MetricsSettings>(),
+        of::<HistorySettings>(),
     ]
     .concat()
 }

@@ -12,7 +12,10 @@ mod tests;
 mod value;
 
 pub use error::ConfigError;
-pub use keys::{ConsoleSettings, HttpSettings, MetricsSettings, Setting, Settings, StatsSettings};
+pub use keys::{
+    ConsoleSettings, HistorySettings, HttpSettings, MetricsSettings, Setting, Settings,
+    StatsSettings,
+};
 pub use pgtally_relay::address::{ListenAddress, UpstreamAddress, http_address};
 pub use pgtally_relay::{InvalidValue, Io, ProxySettings, UpstreamTls};
 pub use pgtally_tap::{Server, TapSettings};
@@ -39,6 +42,13 @@ impl Settings {
             folding: stats.folding.clone(),
             tags: stats.tags.clone(),
         }
+    }
+
+    pub fn for_history(&self) -> pgtally_history::Settings {
+        let mut history = pgtally_history::Settings::default();
+        (history.path, history.keep) = (self.history.path.clone(), self.history.keep);
+        (history.max_size, history.max_entries) = (self.history.max_size.0, self.stats.max);
+        history
     }
 
     pub fn for_registry(&self) -> pgtally_stats::Settings {

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use pgtally_observe::{Activity, Summary};
+use pgtally_observe::{Activity, Summary, Work};
 use pgtally_relay::listener::Origin;
 use pgtally_stats::internal::{Delta, HandedSeries};
 use serde::{Deserialize, Serialize};
@@ -60,6 +60,7 @@ pub(crate) struct Process {
 #[serde(tag = "order", rename_all = "snake_case")]
 pub(crate) enum Order {
     Activity,
+    Work,
     /// A CancelRequest whose key the new process does not know.
     Cancel {
         packet: Vec<u8>,
@@ -81,6 +82,7 @@ pub(crate) struct Report {
     pub summaries: Vec<Summary>,
     pub connections: BTreeMap<String, usize>,
     pub activity: Vec<Activity>,
+    pub work: Vec<Work>,
     /// The key of the cancel request was this process's.
     pub cancelled: bool,
     /// The process now exits.

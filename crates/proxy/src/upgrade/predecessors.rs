@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
-use pgtally_observe::{Activity, Source, Summary};
+use pgtally_observe::{Activity, Source, Summary, Work};
 use pgtally_relay::{Clock, OlderProcesses};
 use pgtally_stats::Registry;
 use tracing::{info, warn};
@@ -178,7 +178,7 @@ impl Predecessors {
                 info!(pid, "an older process has exited");
                 return self.depart(pid);
             }
-            let _reader_left = reply.map(|reply| reply.send(report));
+            let _reader_left = reply.map(|reply| reply.send(report).is_ok());
         }
     }
 
@@ -211,6 +211,10 @@ impl Source for Predecessors {
             .into_iter()
             .flat_map(|report| report.activity)
             .collect()
+    }
+
+    fn work(&self) -> Vec<Work> {
+        self.ask(|| Order::Work, READ_WAIT).into_iter().flat_map(|report| report.work).collect()
     }
 
     fn summaries(&self) -> Vec<Summary> {

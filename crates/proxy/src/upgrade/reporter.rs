@@ -69,6 +69,7 @@ impl Reporter {
             match self.channel.receive()? {
                 Order::Report => {}
                 Order::Activity => report.activity = self.sources.activity(),
+                Order::Work => report.work = self.sources.work(),
                 Order::Cancel { packet } => {
                     let cancel =
                         async { timeout(CANCEL_TIMEOUT, self.relay.cancel(&packet)).await };
