@@ -2,7 +2,7 @@
 
 use crate::keyword::Keyword;
 use crate::lexer::Class;
-use crate::list::MAX_DIMENSIONS;
+use crate::limits::MAX_DIMENSIONS;
 use crate::reader::Reader;
 
 /// The most `CAST(` and `(` around one constant. It bounds how often a token is read.

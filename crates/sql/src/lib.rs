@@ -39,6 +39,7 @@ mod folding;
 mod hash;
 mod keyword;
 mod lexer;
+mod limits;
 mod list;
 mod name;
 mod normalizer;
@@ -48,6 +49,7 @@ mod quoting;
 mod reader;
 mod statement;
 mod tags;
+mod term_filter;
 mod text;
 mod types;
 mod upgrade;
@@ -59,6 +61,7 @@ pub use fingerprint::{
 };
 pub use flood::{Flood, FloodEntry};
 pub use folding::{Folding, PatternError};
+pub use limits::MAX_TEXT_BYTES;
 pub use name::identifier;
 pub use normalizer::Normalizer;
 pub use outline::Outline;
@@ -66,6 +69,3 @@ pub use quoting::{Reading, first_bare_backslash, first_string, has_stray_quote};
 pub use statement::{Kind, Statement};
 pub use tags::{TagKeys, Tags};
 pub use upgrade::Upgrader;
-
-/// The longest normalised text, in bytes. A longer one loses its middle.
-pub const MAX_TEXT_BYTES: usize = 4096;

@@ -7,13 +7,9 @@ use crate::constant::{Constants, constant};
 use crate::hash;
 use crate::keyword::Keyword;
 use crate::lexer::{Class, Lexer};
+use crate::limits::{MAX_COLUMNS, MAX_DIMENSIONS};
 use crate::reader::Reader;
 use crate::text::MORE;
-
-/// The most columns that a row can have (`MaxTupleAttributeNumber`).
-pub(crate) const MAX_COLUMNS: usize = 1664;
-/// The most dimensions that an array can have (`MAXDIM`).
-pub(crate) const MAX_DIMENSIONS: usize = 6;
 
 /// What encloses a list's elements.
 #[derive(Clone, Copy, PartialEq, Eq)]

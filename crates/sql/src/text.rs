@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::MAX_TEXT_BYTES;
+use crate::limits::MAX_TEXT_BYTES;
 
 /// Follows the one element that stands for a list.
 pub(crate) const MORE: &str = " /*, ... */";

@@ -5,16 +5,14 @@
 //! fingerprint that it had in version 1.
 
 mod cuts;
-mod filter;
 mod shapes;
 
 pub(crate) use cuts::{Cut, Cuts, Extent};
-pub(crate) use filter::{TermEnd, TermFilter};
 
 use self::shapes::Shapes;
 use crate::hash;
+use crate::limits::MAX_DEPTH;
 use crate::text::MORE;
-use crate::walk::MAX_DEPTH;
 
 /// How many terms of one shape count in a chain.
 const COUNTED_TERMS: u8 = 2;

@@ -2,9 +2,9 @@
 
 use super::chunk::{Repeat, hash_until, quoted_bytes, short_string_end, word_bytes};
 use super::{Class, Token, is_operator};
-use crate::chain::TermEnd;
 use crate::hash;
 use crate::keyword::{Keyword, SIZED_TYPE};
+use crate::term_filter::TermEnd;
 
 const WORD: u16 = 1;
 const QUOTED: u16 = 1 << 1;

@@ -4,16 +4,15 @@
 //! If it repeats the bracket just before it, both the hash and the text go back to that one's end.
 
 use super::{Place, Walk, ends_item, ends_term};
-use crate::chain::TermFilter;
 use crate::constant::{Constants, constant, unwrap_constant};
 use crate::keyword::Keyword;
 use crate::lexer::Class;
+use crate::limits::MAX_DEPTH;
 use crate::list::Enclosure;
+use crate::term_filter::TermFilter;
 use crate::text::MORE;
 use crate::{FingerprintVersion, hash};
 
-/// Deeper brackets are only counted: no neighbours collapse there, and no number is an ordinal.
-pub(crate) const MAX_DEPTH: usize = 256;
 /// How far to look for the end of brackets that may hold ordinals, in tokens.
 const MAX_BRACKETED_KEYS: usize = 32;
 

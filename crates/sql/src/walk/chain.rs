@@ -1,13 +1,14 @@
 //! The two further passes over a statement that may have a chain to shorten: one finds the cuts,
 //! and one reads what they leave.
 
-use super::bracket::{Bracket, Clause, Frame, MAX_DEPTH};
+use super::bracket::{Bracket, Clause, Frame};
 use super::{Place, Walk};
 use crate::chain::{Chains, Cut, Extent, Joiner, Level, Opener};
 use crate::hash;
 use crate::keyword::Keyword::{self, *};
 use crate::keyword::{ENDS_CLAUSE, STARTS_TERM};
 use crate::lexer::{Class, Token};
+use crate::limits::MAX_DEPTH;
 
 /// From this depth on, a run of `(` shares one frame, so that a chain can be nested without limit.
 const SHARED_FRAME_DEPTH: usize = MAX_DEPTH / 4;

@@ -3,12 +3,12 @@
 use super::bracket::{Bracket, Clause, Verb};
 use super::chain::is_query_start;
 use super::{Command, Place, Walk};
-use crate::chain::TermFilter;
 use crate::constant::{Constants, unwrap_constant};
 use crate::keyword::Keyword::{self, *};
 use crate::keyword::{ENDS_CLAUSE, LEADS, MAY_LEAD, RESERVED, SIZED_TYPE, SPECIAL, STARTS_TERM};
 use crate::lexer::Class;
 use crate::list::Enclosure;
+use crate::term_filter::TermFilter;
 use crate::{FingerprintVersion, Kind};
 
 impl Walk<'_, '_> {

@@ -9,16 +9,15 @@ mod name;
 mod plain;
 mod setting;
 
-pub(crate) use bracket::MAX_DEPTH;
-
 use self::bracket::{Bracket, Clause, Frame};
 use crate::aliases::Aliases;
-use crate::chain::TermEnd;
 use crate::constant::Constants;
 use crate::keyword::{INFIX, Keyword};
 use crate::lexer::{Class, Token};
-use crate::list::{Lists, MAX_COLUMNS};
+use crate::limits::{MAX_COLUMNS, MAX_DEPTH};
+use crate::list::Lists;
 use crate::reader::Reader;
+use crate::term_filter::TermEnd;
 use crate::text::GAP;
 use crate::{Fingerprint, FingerprintVersion, Kind, Statement, hash};
 

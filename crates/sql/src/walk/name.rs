@@ -2,9 +2,9 @@
 
 use super::bracket::{Bracket, Clause, Verb};
 use super::{Command, Place, Walk};
-use crate::chain::TermEnd;
 use crate::keyword::{Keyword, MAY_LEAD, NAMES_OBJECT, NEVER_FUNCTION, RESERVED, SIZED_TYPE};
 use crate::lexer::{Class, Token};
+use crate::term_filter::TermEnd;
 use crate::{FingerprintVersion, hash};
 
 const MATERIALIZED: u64 = hash::name(b"materialized");

@@ -2,10 +2,10 @@
 
 use super::bracket::{Bracket, Clause};
 use super::{Place, Walk};
-use crate::chain::TermEnd;
 use crate::hash;
 use crate::keyword::Keyword;
 use crate::lexer::{Class, Run, Token, common_token, hash_names};
+use crate::term_filter::TermEnd;
 
 impl Walk<'_, '_> {
     /// The inner loop. It is small, so that its place and its hash stay in registers.
