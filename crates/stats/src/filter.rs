@@ -1,6 +1,7 @@
 use pgtally_sql::Fingerprint;
 
 use crate::scope::Scope;
+use crate::search::Search;
 
 /// Picks the entries that match every field that is set.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -10,7 +11,7 @@ pub struct Filter {
     pub database: Option<String>,
     pub user: Option<String>,
     pub fingerprint: Option<Fingerprint>,
-    pub search: Option<String>,
+    pub search: Option<Search>,
 }
 
 impl Filter {
@@ -20,10 +21,6 @@ impl Filter {
             && allows(&self.upstream, &*scope.upstream)
             && allows(&self.database, &*scope.database)
             && allows(&self.user, &*scope.user)
-            && self.matches_text(text)
-    }
-
-    pub(crate) fn matches_text(&self, text: &str) -> bool {
-        self.search.as_ref().is_none_or(|s| text.to_lowercase().contains(&s.to_lowercase()))
+            && self.search.as_ref().is_none_or(|search| search.matches(scope, fingerprint, text))
     }
 }

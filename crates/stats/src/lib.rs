@@ -47,6 +47,7 @@ mod partial;
 mod registry;
 mod released;
 mod scope;
+mod search;
 mod series;
 mod settings;
 mod snapshot;

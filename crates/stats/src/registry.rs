@@ -406,13 +406,13 @@ impl Registry {
         let (mut entries, by_key) = (Vec::new(), Filter { search: None, ..filter.clone() });
         self.shared.table.for_each(|id, entry| {
             if by_key.matches(&entry.scope, id.fingerprint, "") {
-                entries.push((id, Arc::clone(&entry.text)));
+                entries.push((id, Arc::clone(&entry.scope), Arc::clone(&entry.text)));
             }
         });
         entries
             .into_iter()
-            .filter(|(_, text)| filter.matches_text(text))
-            .map(|(id, _)| id)
+            .filter(|(id, scope, text)| filter.matches(scope, id.fingerprint, text))
+            .map(|(id, ..)| id)
             .collect()
     }
 

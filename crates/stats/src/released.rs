@@ -41,7 +41,7 @@ pub struct Filter {
     pub database: Option<String>,
     pub user: Option<String>,
     pub fingerprint: Option<Fingerprint>,
-    /// A part of the text, in any case.
+    /// Words of the text in any order and case, the start of the fingerprint, or SQL with any values.
     pub search: Option<String>,
 }
 
@@ -191,7 +191,7 @@ impl<'a> From<Call<'a>> for call::Call<'a> {
 impl From<Filter> for filter::Filter {
     fn from(from: Filter) -> Self {
         let Filter { upstream, database, user, fingerprint, search } = from;
-        Self { upstream, database, user, fingerprint, search }
+        Self { upstream, database, user, fingerprint, search: search.map(Into::into) }
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Incident {
     pub victims: Vec<Victim>,
     /// Of an unreachable server.
     pub failed_logins: Option<u64>,
+    /// Likewise: whether a login reached it again. It also ends when clients stop trying.
+    pub recovered: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

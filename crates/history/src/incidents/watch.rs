@@ -174,11 +174,12 @@ impl Tracked {
             blockers: Vec::new(),
             victims: Vec::new(),
             failed_logins: None,
+            recovered: None,
         };
         match self.facts {
             Facts::PileUp(ref pile_up) => pile_up.describe(&mut incident),
-            Facts::Unreachable { failed, .. } => {
-                incident.failed_logins = Some(failed);
+            Facts::Unreachable { failed, has_recovered } => {
+                (incident.failed_logins, incident.recovered) = (Some(failed), Some(has_recovered));
                 incident.summary = format!(
                     "{} could not reach the server. The log has the cause.",
                     counted(failed, "login")

@@ -28,6 +28,7 @@ pub(super) fn routes() -> Router<Arc<Control>> {
         .route("/distribution", get(distribution))
         .route("/findings", get(findings))
         .route("/incidents", get(incidents))
+        .route("/diff", get(super::diff::diff))
         .route("/activity", get(activity))
         .route("/status", get(status))
         .route("/reset", post(reset))

@@ -11,6 +11,7 @@ use axum::response::{AppendHeaders, IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use subtle::ConstantTimeEq;
 
+use super::page;
 use super::refusal::Refusal;
 use crate::control::Control;
 
@@ -27,26 +28,19 @@ pub(super) async fn guard(
         request.uri().path(),
         request.headers(),
     );
-    let forbidden = |cause| Refusal::new(StatusCode::FORBIDDEN, cause).into_response();
-    match verdict {
-        Ok(()) => next.run(request).await,
-        Err(Denial::Token) => {
-            // Basic makes a browser ask for the token, which it cannot send as a bearer.
-            let schemes = ["Bearer realm=\"pgtally\"", "Basic realm=\"pgtally\""];
-            let challenges =
-                AppendHeaders(schemes.map(|scheme| (header::WWW_AUTHENTICATE, scheme)));
-            let cause =
-                "the token of http.token_file is missing or wrong; send it as a bearer token";
-            (challenges, Refusal::new(StatusCode::UNAUTHORIZED, cause)).into_response()
-        }
-        Err(Denial::Peer) => {
-            forbidden("without http.token_file, only peers on loopback are served")
-        }
-        Err(Denial::Host) => {
-            forbidden("without http.token_file, Host must be localhost or a loopback address")
-        }
-        Err(Denial::Origin) => forbidden("requests from another origin are refused"),
+    let Err(denial) = verdict else { return next.run(request).await };
+    let accepted = request.headers().get(header::ACCEPT).and_then(|types| types.to_str().ok());
+    let answer = match accepted.is_some_and(|types| types.starts_with("text/html")) {
+        true => page::refusal(denial.advice()),
+        false => Refusal::new(StatusCode::FORBIDDEN, denial.cause()).into_response(),
+    };
+    if denial != Denial::Token {
+        return (StatusCode::FORBIDDEN, answer).into_response();
     }
+    // Basic makes a browser ask for the token, which it cannot send as a bearer.
+    let schemes = ["Bearer realm=\"pgtally\"", "Basic realm=\"pgtally\""];
+    let challenges = AppendHeaders(schemes.map(|scheme| (header::WWW_AUTHENTICATE, scheme)));
+    (StatusCode::UNAUTHORIZED, challenges, answer).into_response()
 }
 
 #[derive(Debug, PartialEq)]
@@ -55,6 +49,34 @@ enum Denial {
     Peer,
     Host,
     Origin,
+}
+
+impl Denial {
+    fn cause(&self) -> &'static str {
+        match self {
+            Self::Token => {
+                "the token of http.token_file is missing or wrong; send it as a bearer token"
+            }
+            Self::Peer => "without http.token_file, only peers on loopback are served",
+            Self::Host => "without http.token_file, Host must be localhost or a loopback address",
+            Self::Origin => "requests from another origin are refused",
+        }
+    }
+
+    /// For a person at a browser, in HTML.
+    fn advice(&self) -> &'static str {
+        match self {
+            Self::Token => {
+                "The password is missing or wrong. It is the token in the proxy's \
+                 <code>http.token_file</code>, and any user name will do. <a href=''>Try again</a>"
+            }
+            Self::Peer | Self::Host => {
+                "This page is served only at <code>localhost</code>. Forward the port, as in \
+                 <code>ssh -L 6434:127.0.0.1:6434 HOST</code>, or set <code>http.token_file</code>."
+            }
+            Self::Origin => "Another site made this request. Open the address yourself.",
+        }
+    }
 }
 
 fn admit(token: Option<&str>, peer: IpAddr, path: &str, headers: &HeaderMap) -> Result<(), Denial> {

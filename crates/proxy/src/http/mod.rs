@@ -2,6 +2,7 @@
 
 mod api;
 mod connection;
+mod diff;
 mod guard;
 mod large_json;
 mod page;

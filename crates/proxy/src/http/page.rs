@@ -1,8 +1,11 @@
 //! The web page: the files of `web/`, built into the binary.
 
+use aws_lc_rs::digest::{SHA256, digest};
 use axum::Router;
 use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use base64::prelude::{BASE64_STANDARD, Engine};
 
 pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     FILES.iter().fold(Router::new(), |router, &(path, content_type, body)| {
@@ -13,6 +16,20 @@ pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
         ];
         router.route(path, get((headers, body)))
     })
+}
+
+/// What a browser shows in place of the page. It can load no other file, so its style is inline.
+pub(super) fn refusal(advice: &'static str) -> Response {
+    let style = ":root { color-scheme: light dark; font: 1rem/1.5 system-ui, sans-serif } \
+        main { max-width: 34rem; margin: 20vh auto; padding: 0 1rem } h1 { font-size: 1.3rem }";
+    let hash = BASE64_STANDARD.encode(digest(&SHA256, style.as_bytes()));
+    let policy = format!("default-src 'none'; style-src 'sha256-{hash}'; frame-ancestors 'none'");
+    let body = format!(
+        "<!doctype html><html lang=en><meta name=viewport content='width=device-width'>\
+         <title>pgtally</title><style>{style}</style>\
+         <main><h1>pgtally did not let you in</h1><p>{advice}</p></main></html>"
+    );
+    ([(CONTENT_TYPE, HTML), (CONTENT_SECURITY_POLICY, &policy)], body).into_response()
 }
 
 /// Only the proxy's own files, nothing inline, and no way for a script to turn a string into markup.

@@ -14,6 +14,8 @@ pub(super) struct Parameters {
     pub question: Question,
     pub order: Order,
     pub split: Option<Split>,
+    /// The start and the end of a comparison's baseline.
+    pub before: [Option<u64>; 2],
 }
 
 pub(super) const FILTERS: &[&str] = &["upstream", "database", "user", "fingerprint", "search"];
@@ -51,7 +53,8 @@ impl Parameters {
 
     /// The error says what was expected.
     fn set(&mut self, name: &str, value: String) -> Result<(), String> {
-        let Parameters { question: Question { filter, since, from, to }, order, split } = self;
+        let Parameters { question: Question { filter, since, from, to }, order, split, before } =
+            self;
         // An offset's plus sign arrives as a space unless it was encoded.
         let time = || {
             let with_plus = value.rsplit_once(' ').map(|(time, offset)| format!("{time}+{offset}"));
@@ -62,7 +65,7 @@ impl Parameters {
             "upstream" => filter.upstream = Some(value),
             "database" => filter.database = Some(value),
             "user" => filter.user = Some(value),
-            "search" => filter.search = Some(value),
+            "search" => filter.search = Some(value.into()),
             "fingerprint" => filter.fingerprint = Some(value.parse().or(Err("16 hex digits"))?),
             "since" => {
                 let length =
@@ -71,6 +74,8 @@ impl Parameters {
             }
             "from" => *from = Some(time()?),
             "to" => *to = Some(time()?),
+            "before_from" => before[0] = Some(time()?),
+            "before_to" => before[1] = Some(time()?),
             "by" => *split = value.parse().ok(),
             "sort" => {
                 let choices = || format!("one of {}", FIGURES.map(|(name, _)| name).join(", "));
