@@ -2,7 +2,9 @@
 
 use std::ops::AddAssign;
 
-use crate::{Packet, Server, Side};
+use pgtally_observe::Side;
+
+use crate::packet::{Packet, Server};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

@@ -4,14 +4,14 @@ use std::io::{self, Read};
 
 use pcap_parser::nom::{self, Offset};
 use pcap_parser::{Block, InterfaceDescriptionBlock, Linktype, PcapError, PcapHeader};
+use pgtally_stats::units::SECOND;
 
-use crate::{Link, Packet};
+use crate::packet::{Link, Packet};
 
 /// Small enough to stay in the processor's cache. It grows for a larger record.
 const BUFFER_BYTES: usize = 128 << 10;
 const MAX_RECORD_BYTES: usize = 16 << 20;
 const MAX_INTERFACES: usize = 1 << 16;
-const SECOND: u64 = 1_000_000_000;
 /// Stamps past the year 2262 are damage, and would overflow sums of times.
 const LAST_TIME: u64 = i64::MAX as u64;
 

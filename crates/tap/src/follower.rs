@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use pgtally_observe::{Activity, Identity, Observer, State, Summary};
+use pgtally_observe::{Activity, Identity, Observer, Side, State, Summary};
 use pgtally_session::{Budgets, Settings};
 use pgtally_stats::Registry;
 
-use crate::{
-    Ending, Endpoints, Figures, Handshake, Outcome, Packet, Reassembler, Server, Side, Streams,
-    handshake,
-};
+use crate::diagnosis::Figures;
+use crate::handshake::{self, Handshake, Outcome};
+use crate::packet::{Packet, Server};
+use crate::tcp::{Ending, Endpoints, Reassembler, Streams};
 
 /// The database and the user of a connection whose start-up packet was not read.
 const UNKNOWN: &str = "(unknown)";

@@ -1,10 +1,9 @@
 //! Follows a connection up to the point where a session begins. Passwords are skipped by their
 //! length, and never kept.
 
+use pgtally_observe::Side;
 use pgtally_wire::startup::{self, Packet};
 use pgtally_wire::{Framer, backend, frontend};
-
-use crate::Side;
 
 /// Of the settings that follow AuthenticationOk, and of the requests that a client sends ahead.
 const MAX_KEPT_BYTES: usize = 16 << 10;

@@ -8,8 +8,11 @@ use pgtally_session::Settings;
 use pgtally_stats::units::{MILLISECOND, SECOND};
 use pgtally_stats::{Registry, Snapshot};
 
+use crate::diagnosis::Figures;
+use crate::file::{CaptureFile, FileError, Flaw};
 use crate::follower::Follower;
-use crate::{CaptureFile, Figures, FileError, Flaw, Server, TapSettings};
+use crate::packet::Server;
+use crate::settings::TapSettings;
 
 /// More than a process keeps by default, since nobody can look again later.
 const MAX_ENTRIES: usize = 20_000;

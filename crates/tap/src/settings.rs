@@ -3,7 +3,7 @@ use std::net::IpAddr;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use crate::Server;
+use crate::packet::Server;
 
 /// One `[[tap]]` table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

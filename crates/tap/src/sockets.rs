@@ -7,7 +7,8 @@ use std::thread;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Geometry, OpenError, Ring, TapSettings, give_up_capture_privilege};
+use crate::live::{Geometry, OpenError, Ring, give_up_capture_privilege};
+use crate::settings::TapSettings;
 
 #[derive(Default)]
 pub struct Sockets(pub(crate) Vec<Opened>);

@@ -8,9 +8,10 @@ use pgtally_observe::{Activity, Source, State, Summary};
 use pgtally_session::{Budgets, Settings};
 use pgtally_stats::Registry;
 
-use crate::sockets::Opened;
+use crate::diagnosis::Figures;
+use crate::settings::TapSettings;
+use crate::sockets::{Handover, Opened, Sockets, TapError};
 use crate::worker::{Handle, Setup, Shared, Worker};
-use crate::{Figures, Handover, Sockets, TapError, TapSettings};
 
 /// All its methods but [`Taps::figures`] block until the workers have answered.
 pub struct Taps(Mutex<Vec<Arc<Tap>>>);

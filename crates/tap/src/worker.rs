@@ -12,8 +12,10 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::Errno;
 use tracing::{error, warn};
 
+use crate::diagnosis::{Diagnosis, Figures};
 use crate::follower::Follower;
-use crate::{Diagnosis, Figures, Ring, TapSettings};
+use crate::live::Ring;
+use crate::settings::TapSettings;
 
 /// How long a worker sleeps if nothing wakes it. Holes are given up meanwhile.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };

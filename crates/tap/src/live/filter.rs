@@ -9,7 +9,7 @@ use libc::{
 };
 use socket2::SockFilter;
 
-use crate::Server;
+use crate::packet::Server;
 
 const ETHER_TYPE: u32 = (libc::SKF_AD_OFF + libc::SKF_AD_PROTOCOL).cast_unsigned();
 const PACKET_TYPE: u32 = (libc::SKF_AD_OFF + libc::SKF_AD_PKTTYPE).cast_unsigned();

@@ -11,10 +11,21 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use socket2::Socket;
 
-use super::Geometry;
-
 /// Of `block_status` in `tpacket_block_desc`.
 const STATUS_OFFSET: usize = 8;
+
+/// What another process must know to read a ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Geometry {
+    pub block_bytes: u32,
+    pub blocks: u32,
+}
+
+impl Geometry {
+    pub(super) fn bytes(self) -> usize {
+        self.block_bytes as usize * self.blocks as usize
+    }
+}
 
 /// The blocks of a ring. Each is the kernel's until it is marked ready, then ours until released.
 pub(super) struct Blocks {

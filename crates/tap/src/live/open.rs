@@ -6,8 +6,10 @@ use rustix::io::Errno;
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use socket2::{Domain, Socket, Type};
 
-use super::{BLOCK_TIMEOUT, Geometry, Ring, filter, kernel};
-use crate::Server;
+use super::filter;
+use super::kernel::{self, Geometry};
+use super::ring::{BLOCK_TIMEOUT, Ring};
+use crate::packet::Server;
 
 /// Holds the largest packet that Linux makes by default eight times.
 const BLOCK_BYTES: u32 = 512 << 10;

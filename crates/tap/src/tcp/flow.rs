@@ -6,9 +6,12 @@
 
 use std::collections::VecDeque;
 
-use super::half::{Acknowledgement, Half, Held, WINDOW};
-use super::{Ending, Endpoints, SECOND, Side, Streams, ahead};
-use crate::Counts;
+use pgtally_observe::Side;
+use pgtally_stats::units::SECOND;
+
+use super::half::{Acknowledgement, Half, Held, WINDOW, ahead};
+use super::streams::{Ending, Endpoints, Streams};
+use crate::diagnosis::Counts;
 use crate::packet::Segment;
 
 /// Acknowledged bytes are not sent again. This is how long a capture may take to show them.

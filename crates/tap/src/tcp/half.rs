@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::{SECOND, ahead};
+use pgtally_stats::units::SECOND;
+
 use crate::packet::Segment;
 
 /// A segment that is stamped this long after its acknowledgement is a needless retransmission.
@@ -86,4 +87,10 @@ impl Held {
     pub(super) fn size(&self) -> usize {
         HELD_OVERHEAD + self.payload.len()
     }
+}
+
+/// How far sequence number `a` is ahead of `b`, across the wrap.
+#[inline]
+pub(super) fn ahead(a: u32, b: u32) -> i32 {
+    a.wrapping_sub(b).cast_signed()
 }

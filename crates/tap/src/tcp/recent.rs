@@ -3,8 +3,11 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
+use pgtally_observe::Side;
+use pgtally_stats::units::SECOND;
 
-use super::{Key, SECOND, Side, ahead};
+use super::half::ahead;
+use super::key::Key;
 use crate::packet::Segment;
 
 /// A closed connection is remembered for one to two generations.
