@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pgtally_observe::{Activity, Identity, Observer, Side, State, Summary};
+use pgtally_observe::{Activity, Identity, Observer, Side, State, Summary, Work};
 use pgtally_session::{Budgets, Settings};
 use pgtally_stats::Registry;
 
@@ -21,6 +21,8 @@ pub(crate) struct Follower {
     registry: Arc<Registry>,
     /// What the registry has been told.
     reported: Figures,
+    /// Packets of any connection may be missing up to this time.
+    missed_until: u64,
 }
 
 struct Sessions {
@@ -51,6 +53,7 @@ impl Follower {
             sessions: Sessions { observer, upstream: upstream.into(), figures: Figures::default() },
             registry: Arc::clone(registry),
             reported: Figures::default(),
+            missed_until: 0,
         }
     }
 
@@ -72,11 +75,19 @@ impl Follower {
         self.reassembler.finish(&mut self.sessions);
     }
 
-    /// Counts what was lost before it came here.
-    pub fn count_lost(&mut self, packets: u64, gaps: u64) {
-        let figures = &mut self.sessions.figures;
-        figures.dropped_packets = figures.dropped_packets.saturating_add(packets);
-        figures.counts.gaps += gaps;
+    /// Counts packets that were lost before they came here, at `now` or earlier.
+    pub fn count_dropped(&mut self, packets: u64, now: u64) {
+        if packets > 0 {
+            let dropped = &mut self.sessions.figures.dropped_packets;
+            *dropped = dropped.saturating_add(packets);
+            self.missed_until = now;
+        }
+    }
+
+    /// Another process has been reading the ring until `now`.
+    pub fn count_other_reader(&mut self, now: u64) {
+        self.sessions.figures.counts.gaps += 1;
+        self.missed_until = now;
     }
 
     /// Also tells the registry if traffic was missed since the last call.
@@ -94,6 +105,13 @@ impl Follower {
 
     pub fn activity(&mut self, now: u64) -> Vec<Activity> {
         self.sessions.observer.activity(observed(&mut self.reassembler), now)
+    }
+
+    /// A connection that has been silent since a loss is left out. Its answer or its end may be
+    /// among the lost packets, and it would then count as load for hours.
+    pub fn work(&mut self, now: u64) -> Vec<Work> {
+        let connections = self.reassembler.connections_seen_since(self.missed_until);
+        self.sessions.observer.work(connections.filter_map(|one| one.observed.as_mut()), now)
     }
 
     pub fn summaries(&mut self, now: u64) -> Vec<Summary> {

@@ -63,7 +63,7 @@ impl Replay {
             stretch.follower.packet(packet);
             stretch.passed(packet.time);
         })?;
-        stretch.follower.count_lost(file.dropped_packets(), 0);
+        stretch.follower.count_dropped(file.dropped_packets(), stretch.now);
         Ok(flaw)
     }
 

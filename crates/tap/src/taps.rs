@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pgtally_observe::{Activity, Source, State, Summary};
+use pgtally_observe::{Activity, Source, State, Summary, Work};
 use pgtally_session::{Budgets, Settings};
 use pgtally_stats::Registry;
 
@@ -126,6 +126,11 @@ impl Source for Taps {
             summary
         });
         own.chain(parts.into_iter().flatten()).collect()
+    }
+
+    fn work(&self) -> Vec<Work> {
+        let parts = ask(&self.all(), |worker| worker.follower.work(worker.read_up_to));
+        parts.into_iter().flatten().collect()
     }
 }
 

@@ -130,6 +130,7 @@ impl Worker {
     pub fn resume(&mut self) {
         self.is_suspended = false;
         self.ring.resume();
+        self.follower.count_other_reader((self.clock)());
     }
 
     pub fn stop(&mut self) {
@@ -149,7 +150,9 @@ impl Worker {
         let seed = now + number as u64;
         let mut follower =
             Follower::new((&tap.name, tap.server()), settings, budgets, &registry, seed);
-        follower.count_lost(0, u64::from(is_inherited && number == 0));
+        if is_inherited && number == 0 {
+            follower.count_other_reader(0);
+        }
         Worker {
             ring,
             follower,
@@ -217,7 +220,7 @@ impl Worker {
         });
         self.read_up_to = self.read_up_to.max(latest).max(if is_empty { settled } else { 0 });
         self.follower.advance(self.read_up_to);
-        self.follower.count_lost(self.ring.take_dropped().unwrap_or(0), 0);
+        self.follower.count_dropped(self.ring.take_dropped().unwrap_or(0), (self.clock)());
         is_empty
     }
 
@@ -228,7 +231,7 @@ impl Worker {
         for _ in 0..self.ring.geometry().blocks {
             self.ring.read_block(|_| discarded += 1);
         }
-        self.follower.count_lost(discarded, 0);
+        self.follower.count_dropped(discarded, (self.clock)());
     }
 
     fn publish(&mut self) {

@@ -4,7 +4,7 @@ use std::net::TcpStream;
 use pgtally_testkit::network::isolated;
 use pgtally_testkit::{
     Authority, Batch, Config, Postgres, Proxy, Script, Signal, Value, eventually, eventually_some,
-    run, tools,
+    json, run, tools,
 };
 
 use crate::harness::{BINARY, assert_has, outcome, pgtally, stdout};
@@ -59,6 +59,31 @@ fn it_counts_new_and_old_connections_and_says_what_it_cannot_read() {
             tap.metric("pgtally_connections", &[("state", "encrypted")]) == Some(1.0)
         });
         assert_has(&stdout(&["snapshot", "--url", &tap.url()]), &["cannot read encrypted"]);
+    });
+}
+
+#[test]
+fn waiting_statements_are_load_and_a_pile_up() {
+    isolated(|| {
+        let postgres = Postgres::start();
+        postgres.sql("CREATE TABLE orders (n int)");
+        let tap = tap(postgres.port());
+        let mut clients = [(); 7].map(|()| Script::connect(postgres.port()));
+        let [blocker, victims @ ..] = &mut clients;
+        ["BEGIN", "LOCK orders"].into_iter().for_each(|sql| drop(blocker.query(sql)));
+        victims.iter_mut().for_each(|one| _ = one.send(Batch::new().query("SELECT n FROM orders")));
+
+        let newest = || tap.json("/api/v1/incidents")["incidents"][0].take();
+        let incident =
+            eventually_some("all wait", || Some(newest()).filter(|it| it["waiting"] == 6));
+        assert_eq!(incident["kind"], "pile_up");
+        assert_eq!(incident["blockers"][0]["pid"], blocker.backend_pid());
+        assert_eq!(incident["blockers"][0]["statements"], json!(["BEGIN", "LOCK orders"]));
+        eventually("their time is load", || {
+            tap.metric("pgtally_load_seconds_total", &[]) > Some(6.0)
+        });
+        blocker.query("COMMIT");
+        eventually("it ends", || newest()["ended"].is_string());
     });
 }
 
@@ -149,6 +174,37 @@ fn a_stalled_tap_costs_calls_and_no_traffic() {
         assert!(tap.metric("pgtally_tap_dropped_packets_total", &[]) > Some(0.0));
         assert!(tap.metric("pgtally_tap_gaps_total", &[]) > Some(0.0));
         assert_has(&stdout(&["snapshot", "--url", &tap.url()]), &["dropped packets"]);
+    });
+}
+
+#[test]
+fn a_statement_whose_answer_was_dropped_is_not_load() {
+    isolated(|| {
+        let postgres = Postgres::start();
+        let table =
+            format!("[[tap]]\ninterface = 'lo'\nport = {}\nbuffer = '1MiB'", postgres.port());
+        let tap = Proxy::start(BINARY, format!("{table}\n[http]\nlisten = '127.0.0.1:0'"));
+        let [mut holder, mut waiter] = [(); 2].map(|()| Script::connect(postgres.port()));
+        holder.query("SELECT pg_advisory_lock(1)");
+        waiter.send(Batch::new().query("SELECT pg_advisory_lock(1)"));
+        let load = || tap.metric("pgtally_load_seconds_total", &[]).unwrap_or(0.0);
+        eventually("its wait is load", || load() > 0.5);
+
+        tap.signal(Signal::STOP);
+        holder.query("SELECT repeat('x', 1000) FROM generate_series(1, 5000)");
+        drop((holder, waiter));
+        eventually("both have ended", || {
+            postgres.sql("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'") == "0"
+        });
+        tap.signal(Signal::CONT);
+        eventually("the loss is known", || {
+            tap.metric("pgtally_tap_dropped_packets_total", &[]) > Some(0.0)
+        });
+        let mut before = 0.0;
+        eventually("the load stands still", || {
+            let now = load();
+            std::mem::replace(&mut before, now) == now
+        });
     });
 }
 

@@ -102,6 +102,15 @@ impl<S: Streams> Reassembler<S> {
         self.flows.values_mut().filter_map(|flow| flow.connection())
     }
 
+    /// Those of which a packet was seen at `time` or later.
+    pub fn connections_seen_since(
+        &mut self,
+        time: u64,
+    ) -> impl Iterator<Item = &mut S::Connection> {
+        let flows = self.flows.values_mut().filter(move |flow| flow.last_seen() >= time);
+        flows.filter_map(|flow| flow.connection())
+    }
+
     /// The memory taken by segments that wait for earlier ones.
     pub fn held_bytes(&self) -> usize {
         self.ledger.held_bytes
