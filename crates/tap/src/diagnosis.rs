@@ -3,6 +3,7 @@
 use std::ops::AddAssign;
 
 use pgtally_observe::Side;
+use serde::{Deserialize, Serialize};
 
 use crate::packet::{Packet, Server};
 
@@ -40,6 +41,16 @@ pub struct Figures {
     pub encrypted_bytes: u64,
     /// Connections that speak another protocol.
     pub foreign_connections: u64,
+}
+
+/// The figures that are series of their own, and so go on across an upgrade.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Counters {
+    pub packets: u64,
+    pub dropped_packets: u64,
+    pub gaps: u64,
 }
 
 /// A fault in what was captured, with its remedy.
@@ -98,6 +109,16 @@ impl Counts {
         if packet.wire_length > packet.bytes.len() {
             self.cut_packets += 1;
             self.snap_length = self.snap_length.max(packet.bytes.len());
+        }
+    }
+}
+
+impl Counters {
+    pub(crate) fn plus(self, figures: &Figures) -> Counters {
+        Counters {
+            packets: self.packets + figures.counts.total_packets(),
+            dropped_packets: self.dropped_packets + figures.dropped_packets,
+            gaps: self.gaps + figures.counts.gaps,
         }
     }
 }

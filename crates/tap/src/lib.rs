@@ -19,7 +19,7 @@ mod taps;
 mod tcp;
 mod worker;
 
-pub use diagnosis::{Counts, Diagnosis, Figures};
+pub use diagnosis::{Counters, Counts, Diagnosis, Figures};
 pub use file::{CaptureFile, FileError, Flaw, is_capture};
 pub use handshake::{Handshake, Identity, Outcome, Welcome};
 pub use live::{Geometry, OpenError, Ring, give_up_capture_privilege};

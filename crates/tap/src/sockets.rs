@@ -7,6 +7,7 @@ use std::thread;
 
 use serde::{Deserialize, Serialize};
 
+use crate::diagnosis::Counters;
 use crate::live::{Geometry, OpenError, Ring, give_up_capture_privilege};
 use crate::settings::TapSettings;
 
@@ -16,8 +17,8 @@ pub struct Sockets(pub(crate) Vec<Opened>);
 pub(crate) struct Opened {
     pub settings: TapSettings,
     pub rings: Vec<Ring>,
-    /// Another process read the rings before, and knew their connections.
-    pub is_inherited: bool,
+    /// Those of the process that had this tap before, and knew its connections.
+    pub inherited: Option<Counters>,
 }
 
 /// What goes with one tap's descriptors to the process that takes them over.
@@ -26,6 +27,9 @@ pub(crate) struct Opened {
 pub struct Handover {
     pub settings: TapSettings,
     pub geometry: Geometry,
+    /// As they stood when the tap was suspended.
+    #[serde(default)]
+    pub counters: Counters,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,13 +56,17 @@ impl Sockets {
             return Ok(Sockets::default());
         }
         let workers = NonZero::new(workers).or_else(|| thread::available_parallelism().ok());
+        let handed: Vec<_> = inherited.iter().map(|(handover, _)| handover.clone()).collect();
         let mut sockets = Sockets::default();
         for tap in taps {
             let suits = |(handover, _): &mut (Handover, _)| {
                 TapSettings { name: tap.name.clone(), ..handover.settings.clone() } == *tap
             };
             let adopted = inherited.extract_if(.., suits).next();
-            let is_inherited = adopted.is_some();
+            // Series go by name, whichever sockets the tap has now.
+            let namesake = handed.iter().find(|handover| handover.settings.name == tap.name);
+            let counters = namesake.map(|handover| handover.counters);
+            let counters = counters.or(adopted.is_some().then(Counters::default));
             let rings = match adopted {
                 Some((Handover { geometry, .. }, descriptors)) => descriptors
                     .into_iter()
@@ -70,7 +78,7 @@ impl Sockets {
                 }
             };
             let rings = rings.map_err(|cause| TapError::Open { name: tap.name.clone(), cause })?;
-            sockets.0.push(Opened { settings: tap.clone(), rings, is_inherited });
+            sockets.0.push(Opened { settings: tap.clone(), rings, inherited: counters });
         }
         give_up_capture_privilege().map_err(TapError::Privilege)?;
         Ok(sockets)

@@ -8,12 +8,12 @@ use pgtally_observe::{Activity, Source, State, Summary, Work};
 use pgtally_session::{Budgets, Settings};
 use pgtally_stats::Registry;
 
-use crate::diagnosis::Figures;
+use crate::diagnosis::{Counters, Figures};
 use crate::settings::TapSettings;
 use crate::sockets::{Handover, Opened, Sockets, TapError};
 use crate::worker::{Handle, Setup, Shared, Worker};
 
-/// All its methods but [`Taps::figures`] block until the workers have answered.
+/// All its methods but [`Taps::figures`] and [`Taps::counters`] block until the workers have answered.
 pub struct Taps(Mutex<Vec<Arc<Tap>>>);
 
 struct Tap {
@@ -31,17 +31,16 @@ impl Taps {
         clock: impl Fn() -> u64 + Send + Sync + 'static,
     ) -> Result<Taps, TapError> {
         let clock = Arc::new(clock);
-        let start = |Opened { settings: tap, rings, is_inherited }| {
+        let start = |Opened { settings: tap, rings, inherited }| {
             registry.add_upstream(&tap.name);
             let (name, interface, port) = (&tap.name, &tap.interface, tap.port);
             tracing::info!(name, interface, port, workers = rings.len(), "tapping");
             let setup = Setup {
-                shared: Arc::new(Shared::new(tap, rings.len())),
+                shared: Arc::new(Shared::new(tap, inherited, rings.len())),
                 settings: settings.clone(),
                 budgets: budgets.clone(),
                 registry: Arc::clone(registry),
                 clock: clock.clone(),
-                is_inherited,
             };
             let spawn = |(number, ring)| Handle::spawn(number, ring, setup.clone());
             let workers = rings.into_iter().enumerate().map(spawn).collect::<io::Result<_>>()?;
@@ -69,6 +68,14 @@ impl Taps {
         self.lock().iter().map(|tap| (tap.shared.settings.clone(), tap.shared.figures())).collect()
     }
 
+    /// By each tap's name.
+    pub fn counters(&self) -> Vec<(String, Counters)> {
+        self.lock()
+            .iter()
+            .map(|tap| (tap.shared.settings.name.clone(), tap.shared.counters()))
+            .collect()
+    }
+
     /// Copies of the sockets, for [`Sockets::open`] in another process. That process must not start
     /// its taps before these are suspended.
     pub fn handover(&self) -> io::Result<Vec<(Handover, Vec<OwnedFd>)>> {
@@ -80,14 +87,19 @@ impl Taps {
             let (geometries, sockets): (Vec<_>, _) =
                 ask(&[tap], copy).into_iter().collect::<io::Result<_>>()?;
             let geometry = *geometries.first().ok_or(io::ErrorKind::NotConnected)?;
-            Ok((Handover { settings, geometry }, sockets))
+            Ok((Handover { settings, geometry, counters: Counters::default() }, sockets))
         };
         self.all().into_iter().map(hand_over).collect()
     }
 
-    /// Leaves the rings alone from now on. Packets wait there for the next reader.
-    pub fn suspend(&self) {
-        ask(&self.all(), Worker::suspend);
+    /// Leaves the rings alone from now on, and gives `handovers` the counters as they then stand.
+    /// Packets wait in the rings for the next reader.
+    pub fn suspend<'a>(&self, handovers: impl IntoIterator<Item = &'a mut Handover>) {
+        let taps = self.all();
+        ask(&taps, Worker::suspend);
+        for (handover, tap) in handovers.into_iter().zip(taps) {
+            handover.counters = tap.shared.counters();
+        }
     }
 
     /// Reads on after [`Taps::suspend`]. What another process has read meanwhile is a gap.

@@ -12,7 +12,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::Errno;
 use tracing::{error, warn};
 
-use crate::diagnosis::{Diagnosis, Figures};
+use crate::diagnosis::{Counters, Diagnosis, Figures};
 use crate::follower::Follower;
 use crate::live::Ring;
 use crate::settings::TapSettings;
@@ -29,6 +29,7 @@ const CLOCK_STEP: u64 = 2 * MILLISECOND;
 /// What the workers of one tap share.
 pub(crate) struct Shared {
     pub settings: TapSettings,
+    inherited: Option<Counters>,
     figures: Mutex<Vec<Figures>>,
 }
 
@@ -39,7 +40,6 @@ pub(crate) struct Setup {
     pub budgets: Budgets,
     pub registry: Arc<Registry>,
     pub clock: Arc<dyn Fn() -> u64 + Send + Sync>,
-    pub is_inherited: bool,
 }
 
 /// Dropping it ends the worker.
@@ -68,8 +68,12 @@ pub(crate) struct Worker {
 }
 
 impl Shared {
-    pub fn new(settings: TapSettings, workers: usize) -> Shared {
-        Shared { settings, figures: Mutex::new(vec![Figures::default(); workers]) }
+    pub fn new(settings: TapSettings, inherited: Option<Counters>, workers: usize) -> Shared {
+        Shared { settings, inherited, figures: Mutex::new(vec![Figures::default(); workers]) }
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.inherited.unwrap_or_default().plus(&self.figures())
     }
 
     pub fn figures(&self) -> Figures {
@@ -145,12 +149,12 @@ impl Worker {
     }
 
     fn new(number: usize, ring: Ring, setup: Setup) -> Worker {
-        let Setup { shared, settings, budgets, registry, clock, is_inherited } = setup;
+        let Setup { shared, settings, budgets, registry, clock } = setup;
         let (tap, now) = (&shared.settings, clock());
         let seed = now + number as u64;
         let mut follower =
             Follower::new((&tap.name, tap.server()), settings, budgets, &registry, seed);
-        if is_inherited && number == 0 {
+        if shared.inherited.is_some() && number == 0 {
             follower.count_other_reader(0);
         }
         Worker {

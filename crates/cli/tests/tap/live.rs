@@ -10,6 +10,7 @@ use pgtally_testkit::{
 use crate::harness::{BINARY, assert_has, outcome, pgtally, stdout};
 
 const CAP_NET_RAW: u64 = 1 << 13;
+const FILLS_A_SMALL_RING: &str = "SELECT repeat('x', 1000) FROM generate_series(1, 5000)";
 
 fn tap(port: u16) -> Proxy {
     Proxy::spawn(pgtally(&[
@@ -21,6 +22,17 @@ fn tap(port: u16) -> Proxy {
         "--http",
         "127.0.0.1:0",
     ]))
+}
+
+fn tap_with_a_small_ring(port: u16) -> Proxy {
+    let table = format!("[[tap]]\ninterface = 'any'\nport = {port}\nbuffer = '1MiB'");
+    Proxy::start(BINARY, format!("{table}\n[http]\nlisten = '127.0.0.1:0'"))
+}
+
+fn wait_for_drops(tap: &Proxy) {
+    eventually("packets were dropped", || {
+        tap.metric("pgtally_tap_dropped_packets_total", &[]) > Some(0.0)
+    });
 }
 
 /// Waits until the entry has as many calls.
@@ -88,30 +100,36 @@ fn waiting_statements_are_load_and_a_pile_up() {
 }
 
 #[test]
-fn an_upgrade_hands_the_sockets_on_and_counts_a_gap() {
+fn an_upgrade_hands_the_sockets_and_the_counters_on_and_counts_a_gap() {
     isolated(|| {
         let postgres = Postgres::start();
-        let config = format!(
-            "[http]\nlisten = '127.0.0.1:0'\n[[tap]]\ninterface = 'lo'\nport = {}",
-            postgres.port()
-        );
-        let mut tap = Proxy::start(BINARY, config);
+        let mut tap = tap_with_a_small_ring(postgres.port());
         let _successors = tap.successors();
         let mut client = Script::connect(postgres.port());
         client.query("SELECT 1");
         entry(&tap, "SELECT $1", 1);
-        let names = ["pgtally_statements_total", "pgtally_bytes_total", "pgtally_tap_gaps_total"];
-        let before = names.map(|name| tap.metric(name, &[]).unwrap());
+        tap.signal(Signal::STOP);
+        Script::connect(postgres.port()).query(FILLS_A_SMALL_RING);
+        tap.signal(Signal::CONT);
+        wait_for_drops(&tap);
 
-        tap.post("/api/v1/upgrade").success();
-        assert!(tap.exit_status().success());
-        let after = names.map(|name| tap.metric(name, &[]).unwrap());
-        assert!(
-            after[0] >= before[0] && after[1] >= before[1] && after[2] > before[2],
-            "{before:?} {after:?}"
-        );
-        (0..3).for_each(|_| _ = client.query("SHOW port"));
-        entry(&tap, "SHOW port", 3);
+        let names = [
+            "pgtally_tap_gaps_total",
+            "pgtally_tap_packets_total",
+            "pgtally_tap_dropped_packets_total",
+            "pgtally_statements_total",
+            "pgtally_bytes_total",
+        ];
+        for upgrades in 1..=2 {
+            let before = names.map(|name| tap.metric(name, &[]).unwrap());
+            tap.post("/api/v1/upgrade").success();
+            assert!(tap.exit_status().success());
+            (0..3).for_each(|_| _ = client.query("SHOW port"));
+            entry(&tap, "SHOW port", 3 * upgrades);
+            let after = names.map(|name| tap.metric(name, &[]).unwrap());
+            let none_fell = after.iter().zip(before).all(|(after, before)| *after >= before);
+            assert!(none_fell && after[0] > before[0], "{before:?} {after:?}");
+        }
         entry(&tap, "SELECT $1", 1);
     });
 }
@@ -156,15 +174,13 @@ fn what_keeps_it_from_counting_is_named() {
 fn a_stalled_tap_costs_calls_and_no_traffic() {
     isolated(|| {
         let postgres = Postgres::start();
-        let table =
-            format!("[[tap]]\ninterface = 'any'\nport = {}\nbuffer = '1MiB'", postgres.port());
-        let tap = Proxy::start(BINARY, format!("{table}\n[http]\nlisten = '127.0.0.1:0'"));
+        let tap = tap_with_a_small_ring(postgres.port());
         let mut client = Script::connect(postgres.port());
         client.query("SHOW port");
         entry(&tap, "SHOW port", 1);
 
         tap.signal(Signal::STOP);
-        client.query("SELECT repeat('x', 1000) FROM generate_series(1, 5000)");
+        client.query(FILLS_A_SMALL_RING);
         tap.signal(Signal::CONT);
         eventually("it counts again", || {
             client.query("SHOW timezone");
@@ -181,9 +197,7 @@ fn a_stalled_tap_costs_calls_and_no_traffic() {
 fn a_statement_whose_answer_was_dropped_is_not_load() {
     isolated(|| {
         let postgres = Postgres::start();
-        let table =
-            format!("[[tap]]\ninterface = 'lo'\nport = {}\nbuffer = '1MiB'", postgres.port());
-        let tap = Proxy::start(BINARY, format!("{table}\n[http]\nlisten = '127.0.0.1:0'"));
+        let tap = tap_with_a_small_ring(postgres.port());
         let [mut holder, mut waiter] = [(); 2].map(|()| Script::connect(postgres.port()));
         holder.query("SELECT pg_advisory_lock(1)");
         waiter.send(Batch::new().query("SELECT pg_advisory_lock(1)"));
@@ -191,15 +205,13 @@ fn a_statement_whose_answer_was_dropped_is_not_load() {
         eventually("its wait is load", || load() > 0.5);
 
         tap.signal(Signal::STOP);
-        holder.query("SELECT repeat('x', 1000) FROM generate_series(1, 5000)");
+        holder.query(FILLS_A_SMALL_RING);
         drop((holder, waiter));
         eventually("both have ended", || {
             postgres.sql("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'") == "0"
         });
         tap.signal(Signal::CONT);
-        eventually("the loss is known", || {
-            tap.metric("pgtally_tap_dropped_packets_total", &[]) > Some(0.0)
-        });
+        wait_for_drops(&tap);
         let mut before = 0.0;
         eventually("the load stands still", || {
             let now = load();

@@ -23,7 +23,7 @@ pub(crate) async fn render(control: &Arc<Control>) -> prometheus::Result<String>
     let text = control.scrape(move |registry, summaries| {
         let mut families = statements::families(&registry.scrape());
         families.extend(upstreams::families(&summaries, &shared.active().settings.proxies));
-        families.extend(taps::families(&shared.taps.figures()));
+        families.extend(taps::families(&shared.taps.counters()));
         families.extend(history::families(&shared, &summaries));
         families.extend(service_families(&shared));
         families.extend(ProcessCollector::for_self().collect());

@@ -97,10 +97,11 @@ async fn transfer(
     listeners.pause();
     let taps = Arc::clone(&control.taps);
     let suspend = move || {
-        taps.suspend();
-        taps.summaries().into_iter().map(Summary::without_gauges)
+        taps.suspend(rings.iter_mut().map(|(tap, _)| tap));
+        (rings, taps.summaries().into_iter().map(Summary::without_gauges))
     };
-    let departed = blocking(suspend).await.chain(older.departed.clone()).collect();
+    let (rings, tapped) = blocking(suspend).await;
+    let departed = tapped.chain(older.departed.clone()).collect();
 
     let backlog = Arc::new(Backlog::default());
     let (registry, subscriber, now) =
