@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal, Read, Write};
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ use pgtally_tap::{CaptureFile, Diagnosis, Replay, Server};
 use signal_hook::consts::SIGINT;
 
 use crate::input::Input;
-use crate::output::complain;
+use crate::output::{complain, whole};
 use crate::view::units::{bytes, counted};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
@@ -31,6 +32,16 @@ pub struct ServerOptions {
     host: Option<IpAddr>,
 }
 
+/// The options for reading captures.
+#[derive(clap::Args)]
+pub struct CaptureOptions {
+    #[command(flatten)]
+    server: ServerOptions,
+    /// Group the statements of captures as the service with this configuration file does
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
 impl ServerOptions {
     pub fn server(&self) -> Server {
         Server { host: self.host, port: self.port }
@@ -38,12 +49,14 @@ impl ServerOptions {
 }
 
 /// Reads the captures in the order of their first packets, whatever their names.
-pub fn read(mut captures: Vec<Input>, server: Server) -> Result<Snapshot> {
+pub fn read(mut captures: Vec<Input>, options: &CaptureOptions) -> Result<Snapshot> {
     let name = match &captures[..] {
         [] => return Ok(Snapshot::default()),
         [only] => only.name(),
         all => counted(all.len() as u64, "capture"),
     };
+    let server = options.server.server();
+    let settings = options.config.as_deref().map(Settings::load).transpose().map_err(whole)?;
     let size = captures.iter().map(Input::size).sum();
     if captures.iter().any(|capture| capture.size().is_none()) {
         outlive_one_interrupt()?;
@@ -51,7 +64,7 @@ pub fn read(mut captures: Vec<Input>, server: Server) -> Result<Snapshot> {
     captures.sort_by_cached_key(start);
 
     let mut progress = Progress::new(size);
-    let mut replay = Replay::new(server, Settings::default().for_sessions());
+    let mut replay = Replay::new(server, settings.unwrap_or_default().for_sessions());
     for capture in captures {
         let name = capture.name();
         let source = Watched { source: capture.into_reader()?, progress: &mut progress };

@@ -7,7 +7,7 @@ use anyhow::Result;
 use pgtally_stats::Snapshot;
 
 use crate::api::Proxies;
-use crate::capture::ServerOptions;
+use crate::capture::CaptureOptions;
 use crate::escape;
 use crate::output::Destination;
 use crate::source::{self, Source};
@@ -32,7 +32,7 @@ pub struct Save {
     #[command(flatten)]
     proxies: Proxies,
     #[command(flatten)]
-    server: ServerOptions,
+    captures: CaptureOptions,
 }
 
 pub fn write(snapshot: &Snapshot, destination: &Destination) -> Result<()> {
@@ -43,7 +43,7 @@ impl Save {
     pub fn execute(self) -> Result<ExitCode> {
         let destination = Destination::new(self.output.as_deref())?;
         let sources = Source::all(&self.files, &self.proxies)?;
-        write(&source::merged(sources, self.window.window()?, &self.server)?, &destination)?;
+        write(&source::merged(sources, self.window.window()?, &self.captures)?, &destination)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use pgtally_stats::Snapshot;
 
 use crate::api::{Access, Api, MAX_SNAPSHOT_BYTES, Proxies};
-use crate::capture::{self, ServerOptions};
+use crate::capture::{self, CaptureOptions};
 use crate::input::Input;
 use crate::window::Window;
 
@@ -24,7 +24,7 @@ pub enum Source {
 pub fn merged(
     sources: Vec<Source>,
     window: Option<Window>,
-    server: &ServerOptions,
+    options: &CaptureOptions,
 ) -> Result<Snapshot> {
     let (mut captures, mut others) = (Vec::new(), Vec::new());
     for source in sources {
@@ -33,7 +33,7 @@ pub fn merged(
             other => others.push(other),
         }
     }
-    let mut merged = capture::read(captures, server.server())?;
+    let mut merged = capture::read(captures, options)?;
     while !others.is_empty() {
         let batch = others.drain(..others.len().min(SOURCES_AT_ONCE));
         thread::scope(|scope| {
@@ -53,9 +53,9 @@ pub fn before_and_after(
     proxies: &Proxies,
     before: Window,
     after: Window,
-    server: &ServerOptions,
+    options: &CaptureOptions,
 ) -> Result<(Snapshot, Snapshot)> {
-    let read = |window| merged(Source::all(&[], proxies)?, Some(window), server);
+    let read = |window| merged(Source::all(&[], proxies)?, Some(window), options);
     let (mut first, second) = (read(before)?, read(after)?);
     let (Window::Between(start, Some(end)), Window::Between(Some(next), last)) = (before, after)
     else {

@@ -87,6 +87,7 @@ impl Stretch {
     fn new(server: Server, settings: &Settings, now: u64) -> Stretch {
         let limits = pgtally_stats::Settings { max_entries: MAX_ENTRIES, ..Default::default() };
         let registry = Registry::new(limits, now);
+        registry.set_fingerprint_version(settings.folding.version());
         let source = (&*TapSettings::default().name, server);
         let follower = Follower::new(source, settings.clone(), Default::default(), &registry, 1);
         Stretch { follower, registry, now, maintained: now, unmaintained_packets: 0 }

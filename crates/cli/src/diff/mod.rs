@@ -13,7 +13,7 @@ use pgtally_stats::internal::compare;
 use self::gate::GateOptions;
 use self::show::Shown;
 use crate::api::Proxies;
-use crate::capture::ServerOptions;
+use crate::capture::CaptureOptions;
 use crate::escape;
 use crate::output::Destination;
 use crate::source::{self, Source};
@@ -60,7 +60,7 @@ pub struct Compare {
     #[command(flatten)]
     proxies: Proxies,
     #[command(flatten)]
-    server: ServerOptions,
+    captures: CaptureOptions,
     #[command(flatten)]
     gate: GateOptions,
 }
@@ -78,13 +78,13 @@ impl Compare {
     pub fn execute(self) -> Result<ExitCode> {
         let gate = self.gate.gate()?;
         let read = |name| {
-            source::merged(vec![Source::named(name, &self.proxies.access)?], None, &self.server)
+            source::merged(vec![Source::named(name, &self.proxies.access)?], None, &self.captures)
         };
         let (before, after) =
             match (&self.before, &self.after, self.before_span.zip(self.after_span)) {
                 (Some(before), Some(after), _) => (read(before)?, read(after)?),
                 (.., Some((before, after))) => {
-                    source::before_and_after(&self.proxies, before, after, &self.server)?
+                    source::before_and_after(&self.proxies, before, after, &self.captures)?
                 }
                 _ => bail!("give two workloads, or --before and --after"),
             };

@@ -15,7 +15,7 @@ use pgtally_stats::{Filter, Snapshot};
 
 use self::selection::{Selection, Sort};
 use crate::api::Proxies;
-use crate::capture::ServerOptions;
+use crate::capture::CaptureOptions;
 use crate::escape;
 use crate::output::{self, Destination};
 use crate::source::{self, Source};
@@ -45,7 +45,7 @@ pub struct Report {
     #[command(flatten)]
     window: WindowOptions,
     #[command(flatten)]
-    server: ServerOptions,
+    captures: CaptureOptions,
     #[command(flatten)]
     layout: Layout,
 }
@@ -94,7 +94,7 @@ impl Report {
         let destination = self.layout.destination()?;
         let sources = Source::all(&self.files, &self.proxies)?;
         self.layout
-            .write(source::merged(sources, self.window.window()?, &self.server)?, &destination)?;
+            .write(source::merged(sources, self.window.window()?, &self.captures)?, &destination)?;
         Ok(ExitCode::SUCCESS)
     }
 }

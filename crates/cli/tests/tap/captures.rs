@@ -74,6 +74,29 @@ fn captures_are_saved_compared_and_added_to_snapshots() {
 }
 
 #[test]
+fn a_configuration_file_decides_how_statements_are_grouped() {
+    let mut talk = shop();
+    talk.query("SELECT * FROM t WHERE a = 1 OR a = 2", SECOND);
+    talk.query("SELECT * FROM t WHERE a = 1 OR a = 2 OR a = 3", SECOND);
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("capture"), Format::default().file(&talk.segments)).unwrap();
+    for (version, entries) in [(1, 2), (2, 1)] {
+        let config = format!("[[tap]]\ninterface = 'lo'\n[stats]\nfingerprint_version = {version}");
+        fs::write(folder.path().join("config"), config).unwrap();
+        let run = |arguments: &[&str]| {
+            json(
+                &outcome(
+                    pgtally(arguments).args(["capture", "--config", "config"]).current_dir(&folder),
+                )
+                .success(),
+            )
+        };
+        assert_eq!(run(&["report", "--json"])["statements"].as_array().unwrap().len(), entries);
+        assert_eq!(run(&["snapshot"])["fingerprint_version"], version);
+    }
+}
+
+#[test]
 fn a_cut_file_is_reported_up_to_the_cut_and_a_running_statement_is_no_call() {
     let file =
         Format::default().file(&shop().query("TABLE a", SECOND).query("TABLE b", SECOND).take());

@@ -252,6 +252,20 @@ fn it_runs_beside_a_proxy_and_a_reload_can_only_remove_it() {
 }
 
 #[test]
+fn it_keeps_the_first_fingerprints_if_told_to() {
+    isolated(|| {
+        let postgres = Postgres::start();
+        let table = format!("[[tap]]\ninterface = 'lo'\nport = {}", postgres.port());
+        let rest = "[stats]\nfingerprint_version = 1\n[http]\nlisten = '127.0.0.1:0'";
+        let tap = Proxy::start(BINARY, format!("{table}\n{rest}"));
+        Script::connect(postgres.port())
+            .query("SELECT FROM pg_am WHERE oid = 1 OR oid = 2 OR oid = 3");
+        entry(&tap, "SELECT FROM pg_am WHERE oid = $1 OR oid = $2 OR oid = $3", 1);
+        assert_eq!(tap.json("/api/v1/snapshot")["fingerprint_version"], 1);
+    });
+}
+
+#[test]
 fn a_stop_saves_the_last_calls() {
     isolated(|| {
         let postgres = Postgres::start();
