@@ -65,6 +65,7 @@ pub fn read(mut captures: Vec<Input>, options: &CaptureOptions) -> Result<Snapsh
 
     let mut progress = Progress::new(size);
     let mut replay = Replay::new(server, settings.unwrap_or_default().for_sessions());
+    let mut is_whole = true;
     for capture in captures {
         let name = capture.name();
         let source = Watched { source: capture.into_reader()?, progress: &mut progress };
@@ -72,13 +73,16 @@ pub fn read(mut captures: Vec<Input>, options: &CaptureOptions) -> Result<Snapsh
         progress.erase();
         if let Some(flaw) = flaw.map_err(|error| anyhow!("cannot read {name}: {error}"))? {
             complain(format_args!("warning: {name}: {flaw}"));
+            is_whole = false;
         }
     }
 
     let (snapshot, figures) = replay.finish();
+    // What a cut file lacks may have come after the cut.
+    let is_useless = is_whole && snapshot.totals().calls == 0;
     match figures.diagnose(server) {
         None => {}
-        Some(fault) if snapshot.totals().calls == 0 && fault != Diagnosis::OnlyEncrypted => {
+        Some(fault) if is_useless && fault != Diagnosis::OnlyEncrypted => {
             bail!("{name}: {fault}")
         }
         Some(fault) => complain(format_args!("warning: {name}: {fault}")),

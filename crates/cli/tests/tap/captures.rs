@@ -107,6 +107,19 @@ fn a_cut_file_is_reported_up_to_the_cut_and_a_running_statement_is_no_call() {
 }
 
 #[test]
+fn a_file_that_is_cut_before_its_first_call_is_no_error() {
+    for format in [Format::default(), Format { pcapng: true, ..Format::default() }] {
+        let segments = shop().take();
+        for packets in 0..3 {
+            let file = format.file(&segments[..packets]);
+            let done = outcome_with_input(&mut pgtally(&["report", "-"]), &file[..file.len() - 9]);
+            assert_has(&done.stderr, &["warning", "cut short"]);
+            done.success();
+        }
+    }
+}
+
+#[test]
 fn a_connection_that_closes_under_a_statement_fails_it() {
     let segments = shop().client(Batch::new().query("TABLE a")).close().take();
     let text = report(&segments, &["--json"]).success();
