@@ -306,6 +306,8 @@ impl<C> Flow<C> {
         }
     }
 
+    /// The peer obeys only a reset that has the next sequence number (RFC 5961), or the FIN's. Any
+    /// other is a stray, or follows a loss: the connection then expires soon unless it goes on.
     fn reset(
         &mut self,
         from: Side,
@@ -313,12 +315,19 @@ impl<C> Flow<C> {
         ledger: &mut Ledger,
         streams: &mut impl Streams<Connection = C>,
     ) {
-        while self.skip_hole(ledger, streams) {}
-        if !self.halves[from as usize].has_delivered(Some(segment.sequence)) {
-            self.gap(from, ledger, streams);
+        let distance = |flow: &Self| {
+            flow.halves[from as usize].next.map_or(0, |next| ahead(segment.sequence, next))
+        };
+        while distance(self) >= -1 && self.skip_hole(ledger, streams) {}
+        match distance(self) {
+            -1 | 0 => {
+                self.time = self.time.max(segment.time);
+                self.closed = true;
+            }
+            1.. => self.gap(from, ledger, streams),
+            _ => {}
         }
-        self.time = self.time.max(segment.time);
-        self.closed = true;
+        self.halves[from.other() as usize].unanswered = UNANSWERED;
     }
 
     fn hold(

@@ -94,12 +94,22 @@ fn a_port_is_reused() {
 }
 
 #[test]
-fn only_a_reset_in_the_window_closes() {
+fn only_a_reset_with_the_next_sequence_number_closes() {
     let mut talk = Conversation::new(40000);
-    let mut segments =
+    let segments =
         talk.connect().client("a").send(1, RST, &[]).server("1").send(0, RST, &[]).take();
-    segments[4].sequence += 1 << 30;
-    assert_eq!(Tap::of(&segments).story(), [">a <1 closed"]);
+    for (offset, story, after_silence) in [
+        (0, ">a closed", ">a closed"),
+        (1 << 30, ">a <1 closed", ">a"),
+        (-5000, ">a <1 closed", ">a unseen"),
+        (5000, ">a <gap <1 closed", ">a <gap unseen"),
+    ] {
+        let mut segments = segments.clone();
+        segments[4].sequence = segments[4].sequence.wrapping_add_signed(offset);
+        assert_eq!(Tap::of(&segments).story(), [story]);
+        let mut tap = Tap::new(SERVER);
+        assert_eq!(tap.feed(&segments[..5]).advance(talk.now + HOUR).story(), [after_silence]);
+    }
 }
 
 #[test]
