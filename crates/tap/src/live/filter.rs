@@ -1,11 +1,11 @@
-//! The classic BPF program with which the kernel picks one server's packets. It sees a packet from
-//! its IP header on.
+//! The classic BPF programs with which the kernel picks one server's packets, and the ring for each.
+//! A filter sees a packet from its IP header on.
 
 use std::net::IpAddr;
 
 use libc::{
-    BPF_ABS, BPF_ALU, BPF_AND, BPF_B, BPF_H, BPF_IND, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_LDX,
-    BPF_MSH, BPF_RET, BPF_W,
+    BPF_A, BPF_ABS, BPF_ADD, BPF_ALU, BPF_AND, BPF_B, BPF_H, BPF_IMM, BPF_IND, BPF_JEQ, BPF_JMP,
+    BPF_K, BPF_LD, BPF_LDX, BPF_MISC, BPF_MSH, BPF_MUL, BPF_RET, BPF_RSH, BPF_TAX, BPF_W, BPF_X,
 };
 use socket2::SockFilter;
 
@@ -14,10 +14,13 @@ use crate::packet::Server;
 const ETHER_TYPE: u32 = (libc::SKF_AD_OFF + libc::SKF_AD_PROTOCOL).cast_unsigned();
 const PACKET_TYPE: u32 = (libc::SKF_AD_OFF + libc::SKF_AD_PKTTYPE).cast_unsigned();
 const DEVICE_TYPE: u32 = (libc::SKF_AD_OFF + libc::SKF_AD_HATYPE).cast_unsigned();
+const IP_HEADER: u32 = libc::SKF_NET_OFF.cast_unsigned();
 const TCP: u32 = libc::IPPROTO_TCP as u32;
 /// What a filter returns is how many bytes to keep.
-const ACCEPT: u32 = u32::MAX;
-const REJECT: u32 = 0;
+const ACCEPT: Step = Step::Run(BPF_RET | BPF_K, u32::MAX);
+const REJECT: Step = Step::Run(BPF_RET | BPF_K, 0);
+/// 2³² over the golden ratio. Linux gives clients only even ports, so their sums need mixing.
+const MIXER: u32 = 0x9e37_79b9;
 
 #[derive(Clone, Copy)]
 enum Step {
@@ -51,6 +54,29 @@ pub(super) fn only(server: Server) -> Vec<SockFilter> {
         }
     }
     program.extend(nothing());
+    program
+}
+
+/// Gives a number that depends on the two ports alone, in either order. The kernel's own hash has
+/// the addresses too, and would part the copies of a packet before and after address translation.
+pub(super) fn by_ports() -> Vec<SockFilter> {
+    let hash = [
+        Step::Run(BPF_LD | BPF_W | BPF_IND, IP_HEADER),
+        Step::Run(BPF_MISC | BPF_TAX, 0),
+        Step::Run(BPF_ALU | BPF_RSH | BPF_K, 16),
+        Step::Run(BPF_ALU | BPF_ADD | BPF_X, 0),
+        Step::Run(BPF_ALU | BPF_AND | BPF_K, 0xffff),
+        Step::Run(BPF_ALU | BPF_MUL | BPF_K, MIXER),
+        Step::Run(BPF_ALU | BPF_RSH | BPF_K, 16),
+    ];
+    let case = |test: &[Step], load_header_length| {
+        rule(&[test, &[load_header_length], &hash].concat(), Step::Run(BPF_RET | BPF_A, 0))
+    };
+    let fixed = |length| Step::Run(BPF_LDX | BPF_IMM, length);
+    let is_ipv4 = equals(BPF_W, ETHER_TYPE, libc::ETH_P_IP as u32);
+    let mut program = case(&is_ipv4, Step::Run(BPF_LDX | BPF_B | BPF_MSH, IP_HEADER));
+    program.extend(case(&equals(BPF_B, IP_HEADER + 6, TCP), fixed(40)));
+    program.extend(case(&[], fixed(48)));
     program
 }
 
@@ -94,14 +120,14 @@ fn equals(size: u32, offset: u32, value: u32) -> [Step; 2] {
     [Step::Run(BPF_LD | size | BPF_ABS, offset), Step::Require(value)]
 }
 
-/// Returns `result` if every requirement holds, and otherwise goes on with what follows.
-fn rule(steps: &[Step], result: u32) -> Vec<SockFilter> {
+/// Ends with `result` if every requirement holds, and otherwise goes on with what follows.
+fn rule(steps: &[Step], result: Step) -> Vec<SockFilter> {
     let instruction = |code: u32, skip, value| SockFilter::new(code as u16, 0, skip, value);
-    let tests = steps.iter().enumerate().map(|(index, step)| match *step {
+    let all = steps.iter().chain([&result]).enumerate().map(|(index, step)| match *step {
         Step::Run(code, value) => instruction(code, 0, value),
         Step::Require(value) => {
             instruction(BPF_JMP | BPF_JEQ | BPF_K, (steps.len() - index) as u8, value)
         }
     });
-    tests.chain([instruction(BPF_RET | BPF_K, 0, result)]).collect()
+    all.collect()
 }

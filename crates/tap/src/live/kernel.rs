@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
-use socket2::Socket;
+use socket2::{SockFilter, Socket};
 
 /// Of `block_status` in `tpacket_block_desc`.
 const STATUS_OFFSET: usize = 8;
@@ -79,7 +79,7 @@ impl Drop for Blocks {
     }
 }
 
-/// Every option that is used here is a structure of 32-bit words.
+/// For an option that is a structure of 32-bit words.
 pub(super) fn set_option(
     socket: &Socket,
     level: c_int,
@@ -89,6 +89,24 @@ pub(super) fn set_option(
     let (value, length) = (words.as_ptr().cast(), size_of_val(words) as libc::socklen_t);
     // SAFETY: the kernel reads at most `length` bytes of `words`.
     check(unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, value, length) })
+}
+
+/// Sets the program that picks a socket of this one's fan-out group for each packet.
+pub(super) fn set_fanout_program(socket: &Socket, program: &[SockFilter]) -> io::Result<()> {
+    let filter = program.as_ptr().cast_mut().cast();
+    let program = libc::sock_fprog { len: program.len() as u16, filter };
+    let (value, length) = ((&raw const program).cast(), size_of_val(&program) as libc::socklen_t);
+    // SAFETY: the kernel only reads `program` and its instructions, and a `SockFilter` is a
+    // transparent `sock_filter`.
+    check(unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_PACKET,
+            libc::PACKET_FANOUT_DATA,
+            value,
+            length,
+        )
+    })
 }
 
 pub(super) fn packet_option<const N: usize>(socket: &Socket, name: c_int) -> io::Result<[u32; N]> {

@@ -130,7 +130,7 @@ fn unbound(geometry: Geometry) -> Result<Socket, OpenError> {
 
 /// Joins the fan-out group `id`, or a new one, and gives its id.
 fn join_group(socket: &Socket, id: Option<u32>, ignore_outgoing: bool) -> io::Result<u32> {
-    let mut mode = libc::PACKET_FANOUT_HASH;
+    let mut mode = libc::PACKET_FANOUT_CBPF;
     if ignore_outgoing {
         mode |= libc::PACKET_FANOUT_FLAG_IGNORE_OUTGOING;
     }
@@ -138,6 +138,9 @@ fn join_group(socket: &Socket, id: Option<u32>, ignore_outgoing: bool) -> io::Re
         mode |= libc::PACKET_FANOUT_FLAG_UNIQUEID;
     }
     set(socket, libc::PACKET_FANOUT, &[mode << 16 | id.unwrap_or(0)])?;
+    if id.is_none() {
+        kernel::set_fanout_program(socket, &filter::by_ports())?;
+    }
     let [joined] = kernel::packet_option(socket, libc::PACKET_FANOUT)?;
     Ok(joined & 0xffff)
 }

@@ -1,10 +1,11 @@
 use std::io::{Read, Write};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::os::fd::AsFd;
 
 use pgtally_tap::{OpenError, Ring, Server, give_up_capture_privilege};
 use pgtally_testkit::eventually;
 use pgtally_testkit::network::isolated;
+use socket2::{Domain, Socket, Type};
 
 use crate::record::{SERVER, Tap};
 
@@ -12,8 +13,13 @@ const STORY: &str = ">ask <answer closed";
 const MIB: usize = 1 << 20;
 
 fn converse(host: impl Into<IpAddr>, port: u16) {
-    let listener = TcpListener::bind((host.into(), port)).unwrap();
-    let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let address = SocketAddr::new(host.into(), port);
+    converse_from(Socket::new(Domain::for_address(address), Type::STREAM, None).unwrap(), address);
+}
+
+fn converse_from(mut client: Socket, address: SocketAddr) {
+    let listener = TcpListener::bind(address).unwrap();
+    client.connect(&address.into()).unwrap();
     let (mut server, _) = listener.accept().unwrap();
     client.write_all(b"ask").unwrap();
     server.read_exact(&mut [0; 3]).unwrap();
@@ -50,6 +56,27 @@ fn only_the_servers_packets_arrive_and_connections_are_shared_out() {
             for counts in taps.iter().map(Tap::counts) {
                 assert!(counts.total_packets() > 0 && counts.other_packets == 0, "{counts:?}");
             }
+        }
+    });
+}
+
+/// Only a worker that has both can tell that one is a copy of the other.
+#[test]
+fn connections_that_differ_only_in_the_servers_address_share_a_ring() {
+    isolated(|| {
+        let mut rings = Ring::open("any", SERVER, 32 * MIB, 2).unwrap();
+        for port in (20000..20040).step_by(2) {
+            for host in [[127, 0, 0, 2], [127, 0, 0, 3]] {
+                let client = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+                client.set_reuse_address(true).unwrap();
+                client.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into()).unwrap();
+                converse_from(client, (host, 5432).into());
+            }
+        }
+        for tap in read(&mut rings, 40) {
+            let ports = Vec::from_iter(tap.record.connections.iter().map(|it| it.0.client.port()));
+            let is_paired = |pair: &[u16]| pair.len() == 2 && pair[0] == pair[1];
+            assert!(!ports.is_empty() && ports.chunks(2).all(is_paired), "{ports:?}");
         }
     });
 }
