@@ -1,10 +1,11 @@
 use std::fs;
 use std::net::TcpStream;
+use std::time::Duration;
 
 use pgtally_testkit::network::isolated;
 use pgtally_testkit::{
     Authority, Batch, Config, Postgres, Proxy, Script, Signal, Value, eventually, eventually_some,
-    json, run, tools,
+    json, poll, run, tools,
 };
 
 use crate::harness::{BINARY, assert_has, outcome, pgtally, stdout};
@@ -83,7 +84,7 @@ fn waiting_statements_are_load_and_a_pile_up() {
         let mut clients = [(); 7].map(|()| Script::connect(postgres.port()));
         let [blocker, victims @ ..] = &mut clients;
         ["BEGIN", "LOCK orders"].into_iter().for_each(|sql| drop(blocker.query(sql)));
-        victims.iter_mut().for_each(|one| _ = one.send(Batch::new().query("SELECT n FROM orders")));
+        victims.iter_mut().for_each(|one| one.send(Batch::new().query("SELECT n FROM orders")));
 
         let newest = || tap.json("/api/v1/incidents")["incidents"][0].take();
         let incident =
@@ -212,11 +213,9 @@ fn a_statement_whose_answer_was_dropped_is_not_load() {
         });
         tap.signal(Signal::CONT);
         wait_for_drops(&tap);
-        let mut before = 0.0;
-        eventually("the load stands still", || {
-            let now = load();
-            std::mem::replace(&mut before, now) == now
-        });
+        let before = load();
+        let grown = poll(Duration::from_secs(1), || Some(load()).filter(|&now| now > before + 0.5));
+        assert_eq!(grown, None);
     });
 }
 
