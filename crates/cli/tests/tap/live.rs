@@ -86,7 +86,7 @@ fn waiting_statements_are_load_and_a_pile_up() {
         ["BEGIN", "LOCK orders"].into_iter().for_each(|sql| drop(blocker.query(sql)));
         victims.iter_mut().for_each(|one| one.send(Batch::new().query("SELECT n FROM orders")));
 
-        let newest = || tap.json("/api/v1/incidents")["incidents"][0].take();
+        let newest = || tap.json("/api/v1/incidents")["incidents"][0].clone();
         let incident =
             eventually_some("all wait", || Some(newest()).filter(|it| it["waiting"] == 6));
         assert_eq!(incident["kind"], "pile_up");
