@@ -26,33 +26,51 @@ fuzz_target!(|input: &[u8]| {
     };
 
     let mut unseen_segments = next() % 16;
-    for round in 1..=MAX_ROUNDS {
-        let turns = exchange(next(), round);
-        for (index, (sender, bytes)) in turns.iter().enumerate() {
-            let now = round * ROUND + if index + 1 == turns.len() { round } else { 0 };
-            let mut rest = &bytes[..];
-            while !rest.is_empty() {
-                // The low six bits are the segment's length, and the top two whether it is lost.
-                let choice = next();
-                let length =
-                    if choice & 0x3f == 0x3f { rest.len() } else { usize::from(choice & 0x3f) + 1 };
-                let segment = rest.split_off(..length.min(rest.len())).unwrap_or_default();
-                if unseen_segments > 0 {
-                    unseen_segments -= 1;
-                } else if choice < 0x40 {
-                    session.gap(*sender, &mut context, &mut sink);
-                } else if *sender == Sender::Client {
-                    let _ = session.client_sent(segment, now, &mut context, &mut sink);
-                } else {
-                    let _ = session.server_sent(segment, now, &mut context, &mut sink);
-                }
-                let shown = session.statement(u64::MAX, &mut context);
-                assert!(shown.is_none_or(|shown| !shown.text.contains("secret")));
+    for (sender, bytes, now) in conversation(&mut next) {
+        let mut rest = &bytes[..];
+        while !rest.is_empty() {
+            // The low six bits are the segment's length, and the top two whether it is lost.
+            let choice = next();
+            let length =
+                if choice & 0x3f == 0x3f { rest.len() } else { usize::from(choice & 0x3f) + 1 };
+            let segment = rest.split_off(..length.min(rest.len())).unwrap_or_default();
+            if unseen_segments > 0 {
+                unseen_segments -= 1;
+            } else if choice < 0x40 {
+                session.gap(sender, &mut context, &mut sink);
+            } else if sender == Sender::Client {
+                let _ = session.client_sent(segment, now, &mut context, &mut sink);
+            } else {
+                let _ = session.server_sent(segment, now, &mut context, &mut sink);
             }
+            let shown = session.statement(u64::MAX, &mut context);
+            assert!(shown.is_none_or(|shown| !shown.text.contains("secret")));
         }
     }
     session.abandon(&context, &mut sink);
 });
+
+/// Statement N takes N nanoseconds. Some are sent before the one before them has its answer.
+fn conversation(next: &mut impl FnMut() -> u8) -> Vec<(Sender, Vec<u8>, u64)> {
+    let (mut turns, mut can_overtake) = (Vec::<(Sender, Vec<u8>, u64)>::new(), false);
+    for round in 1..=MAX_ROUNDS {
+        let choice = next();
+        let mut own = exchange(choice, round);
+        let (is_copy_in, answer) = (own.len() > 2, own.pop().unwrap().1);
+        let mut now = round * ROUND;
+        if can_overtake && !is_copy_in && choice & 8 == 0 {
+            let (previous, (sender, request)) = (turns.len() - 1, own.remove(0));
+            now = turns[previous].2;
+            turns.insert(previous, (sender, request, turns[previous - 1].2));
+            can_overtake = false;
+        } else {
+            turns.extend(own.into_iter().map(|(sender, bytes)| (sender, bytes, now)));
+            can_overtake = !is_copy_in;
+        }
+        turns.push((Sender::Server, answer, now + round));
+    }
+    turns
+}
 
 /// A statement on the table `t{round}`, which has `round` rows.
 fn exchange(choice: u8, round: u64) -> Vec<(Sender, Vec<u8>)> {
