@@ -73,8 +73,12 @@ spec:
             - name: pgtally
               mountPath: /etc/pgtally
               readOnly: true
+            - name: pgtally-history
+              mountPath: /var/lib/pgtally
 
       volumes:
         - name: pgtally
           configMap:
             name: pgtally
+        - name: pgtally-history
+          emptyDir: {}

@@ -68,6 +68,10 @@ tests:
       - { series: 'pgtally_config_last_reload_successful{instance="b"}', values: 1x18 0 0 }
       - { series: 'pgtally_last_save_successful{instance="a"}', values: 0x20 }
       - { series: 'pgtally_last_save_successful{instance="b"}', values: 1x18 0 0 }
+      - { series: 'pgtally_history_last_write_successful{instance="a"}', values: 0x20 }
+      - { series: 'pgtally_history_last_write_successful{instance="b"}', values: 1x18 0 0 }
+      - { series: 'pgtally_incident_open{instance="a", upstream="main", kind="pile_up"}', values: 0x16 1x3 }
+      - { series: 'pgtally_incident_open{instance="b", upstream="main", kind="pile_up"}', values: 0x19 1 }
       - { series: 'pgtally_unobserved_connections_total{instance="a", upstream="main"}', values: 0x10 1x9 }
       - { series: 'pgtally_unobserved_connections_total{instance="b", upstream="main"}', values: 3x20 }
       - { series: 'pgtally_oldest_statement_seconds{instance="a", upstream="main"}', values: 0+30x20 }
@@ -105,6 +109,16 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, instance: a }
             exp_annotations: { summary: a cannot save its statistics. Its log has the cause. }
+      - alertname: PgtallyHistoryWriteFailed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations: { summary: a cannot write its history. Its log has the cause. }
+      - alertname: PgtallyPileUp
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, upstream: main, kind: pile_up }
+            exp_annotations: { summary: "Connections to main are stuck. `pgtally report` on a names the likely blocker." }
       - alertname: PgtallyUnobservedConnections
         eval_time: 10m
         exp_alerts:
@@ -134,6 +148,22 @@ tests:
             exp_annotations: { summary: a cannot reach main. Its log has the cause. }
       - { alertname: PgtallyUpstreamUnreachable, eval_time: 7m, exp_alerts: *unreachable }
       - { alertname: PgtallyUpstreamUnreachable, eval_time: 13m, exp_alerts: [] }
+
+  - name: load alerts while an outage lasts, but not on a server that is always busy or still nearly idle
+    interval: 1m
+    input_series:
+      - { series: 'pgtally_load_seconds_total{upstream="blocked"}', values: 0+6x300 2280+480x29 16206+6x9 }
+      - { series: 'pgtally_load_seconds_total{upstream="busy"}', values: 0+600x340 }
+      - { series: 'pgtally_load_seconds_total{upstream="idle"}', values: 0+1x300 420+120x39 }
+    alert_rule_test:
+      - { alertname: PgtallyLoadHigh, eval_time: 300m, exp_alerts: [] }
+      - alertname: PgtallyLoadHigh
+        eval_time: 305m
+        exp_alerts: &load
+          - exp_labels: { severity: warning, upstream: blocked }
+            exp_annotations: { summary: "8.0 statements run at once on blocked, far more than usual." }
+      - { alertname: PgtallyLoadHigh, eval_time: 330m, exp_alerts: *load }
+      - { alertname: PgtallyLoadHigh, eval_time: 334m, exp_alerts: [] }
 
   - name: errors alert when they are both many and a large share
     interval: 1m

@@ -2,6 +2,9 @@
 groups:
   - name: pgtally.records
     rules:
+      # Unlike the statements' time, this counts a call while it still runs.
+      - record: upstream:pgtally_load:rate3m
+        expr: sum by (upstream) (rate(pgtally_load_seconds_total[3m]))
       - record: upstream_fingerprint:pgtally_statement_calls:rate5m
         expr: sum by (upstream, fingerprint) (rate(pgtally_statement_calls_total[5m]))
       - record: upstream_fingerprint:pgtally_statement_errors:rate5m
@@ -70,6 +73,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot save its statistics. Its log has the cause."
 
+      - alert: PgtallyHistoryWriteFailed
+        expr: pgtally_history_last_write_successful == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its history. Its log has the cause."
+
       - alert: PgtallyUnobservedConnections
         expr: increase(pgtally_unobserved_connections_total[15m]) > 0
         labels: { severity: info }
@@ -78,6 +88,24 @@ groups:
 
   - name: pgtally.workload
     rules:
+      - alert: PgtallyPileUp
+        expr: pgtally_incident_open{kind="pile_up"} == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "Connections to {{ $labels.upstream }} are stuck. `pgtally report` on {{ $labels.instance }} names the likely blocker."
+
+      # Against the busy hours of the last day, so that a daily peak does not alert.
+      - alert: PgtallyLoadHigh
+        expr: |
+          upstream:pgtally_load:rate3m > 4
+          and upstream:pgtally_load:rate3m
+            > 3 * quantile_over_time(0.9, upstream:pgtally_load:rate3m[1d] offset 10m)
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $value | printf "%.1f" }} statements run at once on {{ $labels.upstream }}, far more than usual.'
+
       - alert: PgtallyStatementFailing
         expr: |
           upstream_fingerprint:pgtally_statement_errors:rate5m
@@ -100,7 +128,6 @@ groups:
         annotations:
           summary: '{{ $labels.fingerprint }} on {{ $labels.upstream }} takes {{ $value | printf "%.1f" }} times as long as an hour ago.'
 
-      # In a lock pile-up nothing completes, so no other figure moves.
       - alert: PgtallyStatementStuck
         expr: pgtally_oldest_statement_seconds > 300
         labels: { severity: warning }

@@ -11,7 +11,7 @@ use tracing::warn;
 
 use crate::chart::{Chart, ChartBuilder, Split};
 use crate::database::Database;
-use crate::incidents::{Incident, Logins, Watch};
+use crate::incidents::{Incident, IncidentKind, Logins, Watch};
 use crate::open::{Open, lock};
 use crate::period::{Key, Period, Periods};
 use crate::settings::Settings;
@@ -254,6 +254,11 @@ impl History {
             span.overlaps(*first, if incident.ended.is_some() { *last } else { u64::MAX })
         });
         overlapping.map(|(incident, _)| incident).collect()
+    }
+
+    /// How many incidents have opened since the start.
+    pub fn opened_incidents(&self, upstream: &str, kind: IncidentKind) -> u64 {
+        lock(&self.watch).opened(upstream, kind)
     }
 
     /// Stores all that is not stored yet as periods of `length`, to fill a file for a benchmark.

@@ -60,8 +60,12 @@ spec:
             - name: pgtally
               mountPath: /etc/pgtally
               readOnly: true
+            - name: pgtally-history
+              mountPath: /var/lib/pgtally-tap
 
       volumes:
         - name: pgtally
           configMap:
             name: pgtally
+        - name: pgtally-history
+          emptyDir: {}

@@ -107,7 +107,9 @@ fn a_migration_behind_a_reader_is_told_everywhere_and_kept() {
     for told in [proxy.log(), report(&proxy, &[]), console] {
         assert!(told.contains(&blamed) && !told.contains("zq-secret"), "{told}");
     }
-    assert_eq!(proxy.metric("pgtally_incident_open", &[("kind", "pile_up")]), Some(1.0));
+    for name in ["pgtally_incident_open", "pgtally_incidents_total"] {
+        assert_eq!(proxy.metric(name, &[("kind", "pile_up")]), Some(1.0));
+    }
     assert!(proxy.metric("pgtally_load_seconds_total", &[]).unwrap() > 8.0 * 0.3);
     let points = proxy.json("/api/v1/history?by=application")["points"].take();
     let last =

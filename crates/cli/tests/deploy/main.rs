@@ -10,7 +10,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::Command;
 
-use pgtally_testkit::{Config, Postgres, Proxy, Script, run, tools};
+use pgtally_testkit::{Config, Postgres, Proxy, Script, eventually, run, tools};
 use tempfile::TempDir;
 
 const PGTALLY: &str = env!("CARGO_BIN_EXE_pgtally");
@@ -45,6 +45,15 @@ fn every_proxy_configuration_passes_check() {
 }
 
 #[test]
+fn every_proxy_configuration_keeps_history_in_a_file() {
+    for platform in ["systemd", "compose", "kubernetes"] {
+        let folder = TempDir::new().unwrap();
+        let _proxy = start(platform, &folder);
+        eventually(platform, || folder.path().join("history.db").exists());
+    }
+}
+
+#[test]
 fn the_compose_stack_has_a_valid_prometheus_configuration() {
     let folder = TempDir::new().unwrap();
     let file = localized("compose/prometheus.yml", &folder);
@@ -66,7 +75,8 @@ fn commands_in_the_compose_container_have_the_token() {
 
 #[test]
 fn the_sidecar_answers_probes_over_both_ip_versions() {
-    let proxy = start("kubernetes", &TempDir::new().unwrap());
+    let folder = TempDir::new().unwrap();
+    let proxy = start("kubernetes", &folder);
     let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
     for host in ["127.0.0.1", "[::1]"] {
         let url = format!("http://{host}:{}/readyz", http_port(&proxy));
@@ -86,10 +96,10 @@ fn the_manuals_formula_gives_the_number_of_series() {
         client.query(format!("SELECT 1 AS column_{column}"));
     }
 
-    let formula = "14 + 28 × upstreams + 9 × max_statements + 19 × max_histograms + errors";
+    let formula = "15 + 33 × upstreams + 9 × max_statements + 19 × max_histograms + errors";
     assert!(read("../docs/fleets.md").contains(formula));
     let series = proxy.metrics().lines().filter(|line| !line.starts_with('#')).count();
-    assert_eq!(series, 14 + 28 + 9 * 7 + 19 * 3 + 1);
+    assert_eq!(series, 15 + 33 + 9 * 7 + 19 * 3 + 1);
 }
 
 /// A proxy with a platform's configuration, on free ports and without a server.

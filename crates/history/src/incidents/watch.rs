@@ -35,6 +35,8 @@ pub(crate) struct Watch {
     /// Oldest first.
     recent: Vec<Tracked>,
     logins: HashMap<String, Logins>,
+    /// How many have opened on each upstream, by kind.
+    opened: HashMap<String, HashMap<IncidentKind, u64>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -98,6 +100,10 @@ impl Watch {
             .collect()
     }
 
+    pub fn opened(&self, upstream: &str, kind: IncidentKind) -> u64 {
+        self.opened.get(upstream).and_then(|counts| counts.get(&kind)).copied().unwrap_or(0)
+    }
+
     fn see_pile_up(&mut self, upstream: &str, work: &[&Work], chain: &Chain, now: u64) {
         let latest = self.latest(upstream, IncidentKind::PileUp);
         let index = latest.filter(|&index| !self.recent[index].has_ended).unwrap_or_else(|| {
@@ -144,13 +150,11 @@ impl Watch {
     }
 
     fn open(&mut self, upstream: &str, started: u64, facts: Facts) -> usize {
-        self.recent.push(Tracked {
-            upstream: upstream.to_owned(),
-            started,
-            last_seen: started,
-            has_ended: false,
-            facts,
-        });
+        let upstream = upstream.to_owned();
+        let counts = self.opened.entry(upstream.clone()).or_default();
+        let tracked = Tracked { upstream, started, last_seen: started, has_ended: false, facts };
+        *counts.entry(tracked.kind()).or_default() += 1;
+        self.recent.push(tracked);
         self.recent.len() - 1
     }
 }
