@@ -222,8 +222,8 @@ impl<'a> ChartBuilder<'a> {
         }
     }
 
-    /// No point begins before `earliest` or ends after `now`.
-    pub fn finish(mut self, earliest: u64, now: u64) -> Chart {
+    /// No point begins before `earliest` or ends after `now`. `gaps` are the sources' partial causes.
+    pub fn finish(mut self, earliest: u64, now: u64, gaps: &[&str]) -> Chart {
         let heaviest = self.heaviest(MAX_VALUES);
         let mut start = floor(self.span.start, self.step);
         start = self.sums.keys().next().map_or(start, |&first| first.min(start));
@@ -255,13 +255,15 @@ impl<'a> ChartBuilder<'a> {
                 load: load(nanos),
             },
         );
+        let mut partial_causes: Vec<_> = self.causes.sentences().map(String::from).collect();
+        partial_causes.extend(gaps.iter().copied().map(String::from));
         Chart {
             values: values.collect(),
             points,
             started: rfc3339(started.min(taken)),
             taken: rfc3339(taken),
-            partial: self.causes != Causes::default(),
-            partial_causes: self.causes.sentences().map(String::from).collect(),
+            partial: !partial_causes.is_empty(),
+            partial_causes,
         }
     }
 

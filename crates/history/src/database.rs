@@ -18,11 +18,13 @@ pub(crate) struct Database {
     problem: Arc<Mutex<Option<String>>>,
     /// Only the first opening can find calls that a crash cut off.
     has_recovered: bool,
+    /// What was written before is out of reach now. Whoever acts on it clears it.
+    pub was_replaced: bool,
 }
 
 impl Database {
     pub fn new(settings: Settings, open: Arc<Open>, problem: Arc<Mutex<Option<String>>>) -> Self {
-        Self { settings, store: None, open, problem, has_recovered: false }
+        Self { settings, store: None, open, problem, has_recovered: false, was_replaced: false }
     }
 
     /// Closes a file. A store in memory stays.
@@ -79,8 +81,8 @@ impl Database {
     fn open(&mut self) -> Result<(), Error> {
         let path = self.settings.path.clone();
         // After the file has been deleted or moved, writing on would fill one that nobody finds.
-        self.store
-            .take_if(|store| store.path != path || path.as_ref().is_some_and(|p| !p.exists()));
+        let is_gone = path.as_ref().is_some_and(|path| !path.exists());
+        self.was_replaced |= self.store.take_if(|store| store.path != path || is_gone).is_some();
         if self.store.is_some() {
             return Ok(());
         }
@@ -120,7 +122,7 @@ impl Database {
     }
 
     fn set_aside(&mut self, cause: &Error) -> bool {
-        self.store = None;
+        self.was_replaced |= self.store.take().is_some();
         let Some(path) = &self.settings.path else { return true };
         let Ok(aside) = store::set_aside(path) else { return false };
         let (path, aside) = (path.display(), aside.display());

@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex};
 use pgtally_observe::Work;
 use pgtally_stats::internal::{Filter, Finding, Listing, Order, PERIOD, merge_findings};
 use pgtally_stats::units::{MILLISECOND, rfc3339};
-use pgtally_stats::{Registry, Totals};
+use pgtally_stats::{Registry, Snapshot, Totals};
 use tracing::warn;
 
 use crate::chart::{Chart, ChartBuilder, Split};
 use crate::database::Database;
 use crate::incidents::{Incident, IncidentKind, Logins, Watch};
 use crate::open::{Open, lock};
-use crate::period::{Key, Period, Periods};
+use crate::period::{Key, Period, Periods, Running};
 use crate::settings::Settings;
 use crate::span::{Span, floor, parse_time};
 use crate::store::{Batch, Event, EventType};
@@ -167,7 +167,7 @@ impl History {
         let started = self.start_of(span, oldest).min(sum.first);
         let started = started.max(reset.filter(|&reset| reset <= now).unwrap_or(0)).min(taken);
         let mut snapshot = sum.into_snapshot(started, taken, self.registry.fingerprint_version());
-        self.registry.add_partial_causes(&mut snapshot);
+        self.add_gaps(database, &mut snapshot);
         Listing::new(snapshot, Totals::new(&totals.sums), order)
     }
 
@@ -197,14 +197,21 @@ impl History {
         }
         let counts = self.open.lock();
         let mut running = Periods { resets: counts.periods.resets, ..Periods::default() };
-        counts.running(work).iter().for_each(|call| running.add_running(call));
+        // A source tells of a moment just before or after `now`, where the last point ends.
+        for call in counts.running(work) {
+            running.add_running(&Running { seen: now, ..call });
+        }
         for periods in [&counts.periods, &running] {
             within(periods, span, reset)
                 .for_each(|(key, period)| chart.add_open(key.start, period));
         }
         drop(counts);
         let reset = reset.filter(|&reset| reset <= now).unwrap_or(0);
-        chart.finish(self.start_of(Span { from: reset, ..span }, oldest.flatten()), now)
+        let earliest = self.start_of(Span { from: reset, ..span }, oldest.flatten());
+        let mut covered =
+            Snapshot::new(earliest.max(span.from), span.to.min(now), Default::default());
+        self.add_gaps(database, &mut covered);
+        chart.finish(earliest, now, &covered.partial_causes())
     }
 
     /// The findings of a span, the most costly first. `current` are the registry's.
@@ -303,6 +310,8 @@ impl History {
             writer.findings = findings.filter_map(event).collect();
         }
         events.extend(writer.findings.iter().cloned());
+        let gaps = self.registry.latest_partial_marks().into_iter();
+        events.extend(gaps.map(|(why, seen)| Event::new(EventType::Gap, why.clone(), seen, &why)));
         let news: Vec<_> =
             events.iter().filter(|event| !writer.events.contains(event)).cloned().collect();
 
@@ -331,11 +340,22 @@ impl History {
             self.known_since.fetch_max(store.trim(settings, now)?, Relaxed);
             Ok(())
         });
+        if std::mem::take(&mut writer.database.was_replaced) {
+            self.known_since.fetch_max(floor(now, PERIOD), Relaxed);
+        }
         writer.tried = Some(key(&self.open));
         if is_last {
             self.is_closed.store(true, Relaxed);
             writer.database.close();
         }
+    }
+
+    /// Says where a source missed traffic, in this process or an earlier one.
+    fn add_gaps(&self, database: &mut Database, snapshot: &mut Snapshot) {
+        let span = Span::between(Some(snapshot.started()), Some(snapshot.taken()));
+        let stored = database.read(|reader| reader.events::<String>(EventType::Gap, span));
+        stored.iter().flatten().for_each(|(cause, _)| snapshot.add_partial_cause(cause));
+        self.registry.add_partial_causes(snapshot);
     }
 
     /// `span` without what a reset hides, or a clock that was set back has left in the future, and

@@ -14,10 +14,23 @@ pub(crate) struct Open(Mutex<Counts>);
 #[derive(Default)]
 pub(crate) struct Counts {
     pub periods: Periods,
-    /// When each connection's latest long call finished, by its scope and process.
-    finished: HashMap<(u64, Option<i32>), u64>,
+    /// When each connection's latest long call finished, by its scope.
+    finished: HashMap<(u64, Connection), u64>,
     /// For each upstream the time of its finished calls, and the last total that was given out.
     pub busy_nanos: BTreeMap<Box<str>, [u64; 2]>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Connection {
+    Pid(i32),
+    /// One that a tap joined late has no pid.
+    WithCallSince(u64),
+}
+
+impl Connection {
+    fn new(pid: Option<i32>, call_started: u64) -> Self {
+        pid.map_or(Self::WithCallSince(call_started), Self::Pid)
+    }
 }
 
 impl Open {
@@ -38,7 +51,8 @@ impl Subscriber for Open {
                 None => drop(counts.busy_nanos.insert(upstream.clone(), [nanos, 0])),
             }
             for call in &delta.pending.carried {
-                let known = counts.finished.entry((delta.id.scope, call.pid)).or_default();
+                let key = (delta.id.scope, Connection::new(call.pid, call.started));
+                let known = counts.finished.entry(key).or_default();
                 *known = call.finished.max(*known);
             }
         }
@@ -68,7 +82,8 @@ impl Counts {
                 version: None,
             };
             // The call before it finished about when it started, and it cannot have before `seen`.
-            let finished = self.finished.get(&(statement.id().scope, work.pid));
+            let finished =
+                self.finished.get(&(statement.id().scope, Connection::new(work.pid, work.since)));
             finished.is_none_or(|&finished| finished < work.since.midpoint(work.seen)).then(|| {
                 Running {
                     statement,

@@ -9,6 +9,8 @@ const CLOSE: u64 = 10 * SECOND;
 /// Of each cause. Past it the two oldest become one, which errs on the side of saying too much.
 const MAX_SPANS: usize = 1024;
 const MAX_CAUSES: usize = 16;
+/// Of each cause. They reach back at least a minute, which is several writes of history.
+const LATEST_SPANS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Partial(BTreeMap<String, Vec<(u64, u64)>>);
@@ -29,6 +31,13 @@ impl Partial {
             spans[1].0 = spans[0].0;
             spans.remove(0);
         }
+    }
+
+    pub fn latest(&self) -> Vec<(String, [u64; 2])> {
+        let latest = self.0.iter().flat_map(|(cause, spans)| {
+            spans.iter().rev().take(LATEST_SPANS).map(|&span| (cause.clone(), span.into()))
+        });
+        latest.collect()
     }
 
     pub fn causes(&self, from: u64, to: u64) -> impl Iterator<Item = &str> {

@@ -133,6 +133,12 @@ impl Registry {
         causes.for_each(|cause| snapshot.add_partial_cause(cause));
     }
 
+    /// The latest times at which each cause was marked, for a subscriber to store.
+    #[doc(hidden)]
+    pub fn latest_partial_marks(&self) -> Vec<(String, [u64; 2])> {
+        lock(&self.partial).latest()
+    }
+
     /// Evicts, and moves series and history on. Call it whenever [`Self::wait_for_work`] returns.
     pub fn maintain(&self, now: u64) {
         drop(self.gather(now));

@@ -138,6 +138,47 @@ fn a_migration_behind_a_reader_is_told_everywhere_and_kept() {
 }
 
 #[test]
+fn a_reader_that_goes_on_reading_stays_the_root_and_many_others_hide_no_migration() {
+    table("ledger");
+    let proxy = start(config());
+    let mut readers = [(); 20].map(|()| connect(&proxy, "reader"));
+    readers.iter_mut().for_each(|reader| drop(reader.query("BEGIN; SELECT id FROM ledger")));
+    let migration = queue(&proxy, "migration", "ALTER TABLE ledger ADD note text", 1);
+    readers[0].send(Batch::new().query("SELECT pg_sleep(60) FROM ledger"));
+    let victims = queue(&proxy, "web", "SELECT n FROM ledger", 3);
+
+    let incident = pile_up(&proxy, 4);
+    let blockers = blockers(&incident);
+    let (last, holders) = blockers.split_last().unwrap();
+    assert_eq!([holders[0], *last], [readers[0].backend_pid(), migration[0].backend_pid()]);
+    assert!(roots(&victims).is_superset(&holders.iter().copied().collect()), "{incident}");
+    assert!(incident["blockers"][0]["blocked_by"].is_null(), "{incident}");
+    readers[0].cancel(proxy.port());
+}
+
+#[test]
+fn a_pile_up_and_its_load_go_on_across_an_upgrade() {
+    table("parcels");
+    let proxy = start(config());
+    let (_successors, mut holder) = (proxy.successors(), connect(&proxy, "holder"));
+    holder.query("BEGIN; LOCK parcels");
+    let mut victims = queue(&proxy, "web", "SELECT n FROM parcels", 3);
+    let before = pile_up(&proxy, 3);
+    proxy.post("/api/v1/upgrade").success();
+    victims.extend(queue(&proxy, "web", "SELECT n FROM parcels", 2));
+
+    let after = pile_up(&proxy, 5);
+    assert_eq!((&after["started"], blockers(&after)), (&before["started"], blockers(&before)));
+    holder.query("COMMIT");
+    victims.iter_mut().for_each(|client| drop(client.until_ready()));
+    let total_ms = number(&proxy.json("/api/v1/statements")["totals"]["total_ms"]);
+    let points = proxy.json("/api/v1/history")["points"].take();
+    let busy = |point: &Value| number(&point["load"]) * number(&point["seconds"]) * 1e3;
+    let busy_ms: f64 = points.as_array().unwrap().iter().map(busy).sum();
+    assert!((busy_ms - total_ms).abs() < 1.0, "{total_ms} {points}");
+}
+
+#[test]
 fn a_row_lock_is_laid_to_the_busy_transaction_that_took_it() {
     table("stock");
     let proxy = start(config());

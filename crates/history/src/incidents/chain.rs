@@ -4,13 +4,13 @@
 //! database, for a lock that conflicts with one that it needs.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use pgtally_observe::{Step, Work};
 use pgtally_sql::Fingerprint;
 use pgtally_stats::units::{MILLISECOND, SECOND};
 
-use super::locks::{Conflict, Lock, locks_of};
+use super::locks::{Conflict, Lock, Table, locks_of};
 
 /// "Several" connections.
 pub(super) const MIN_WAITING: usize = 3;
@@ -23,6 +23,8 @@ const MIN_BLOCKED_AGE: u64 = 300 * MILLISECOND;
 const REORDERING: u64 = 20 * MILLISECOND;
 /// The search compares each waiting connection with each of this many, the oldest.
 const MAX_CANDIDATES: usize = 200;
+/// Besides the likeliest. More would leave a record no room for what queued behind them.
+const MAX_FURTHER_HOLDERS: usize = 9;
 
 /// Positions in the list of connections.
 #[derive(Debug, Default)]
@@ -38,7 +40,11 @@ pub(super) type Usual<'a> = &'a dyn Fn(&Work, Fingerprint) -> Option<[u64; 2]>;
 
 struct Search<'a> {
     work: &'a [&'a Work],
+    /// The positions of those that might be stuck, in order.
+    slow: &'a [usize],
     locks: HashMap<Fingerprint, Vec<Lock>>,
+    slow_by_request: HashMap<Vec<Fingerprint>, usize>,
+    slow_by_table: BTreeMap<Option<Table>, usize>,
 }
 
 /// Why one connection may be waiting for another.
@@ -63,12 +69,12 @@ pub(super) fn find(work: &[&Work], usual: Usual<'_>) -> Chain {
         work[index].steps().map(|step| step.started).min().unwrap_or(u64::MAX)
     });
     candidates.truncate(MAX_CANDIDATES);
-    let search = Search::new(work, slow.iter().chain(&candidates));
+    let search = Search::new(work, &slow, &candidates);
 
     let mut edges: HashMap<usize, Vec<Edge>> = HashMap::new();
     for &waiter in &slow {
         let found: Vec<_> =
-            candidates.iter().filter_map(|&blocker| search.edge(waiter, blocker, &slow)).collect();
+            candidates.iter().filter_map(|&blocker| search.edge(waiter, blocker)).collect();
         edges.extend((!found.is_empty()).then_some((waiter, found)));
     }
     // The surest conflict wins. Among equals one that is not waiting itself does, and then the first.
@@ -94,16 +100,20 @@ pub(super) fn find(work: &[&Work], usual: Usual<'_>) -> Chain {
         let is_far_past = |usual: u64| age(index) >= MIN_AGE.max(usual.saturating_mul(TIMES_USUAL));
         let Some(edge) = best.get(&index) else {
             return usual.map_or_else(
-                || is_far_past(0) && search.is_crowded(index, &slow),
+                || is_far_past(0) && search.is_crowded(index),
                 |[_, median]| is_far_past(median),
             );
         };
-        let is_sure = edge.conflict == Conflict::Certain || work[edge.blocker].running().is_none();
-        let root = path(index).pop().unwrap_or(index);
-        is_sure
-            && age(root).max(age(edge.blocker)) >= MIN_AGE
-            && usual.is_none_or(|[fast, _]| age(index) >= fast.saturating_mul(2).min(MIN_AGE))
-            || is_far_past(usual.map_or(0, |[fast, _]| fast))
+        let (root, fast) = (path(index).pop().unwrap_or(index), usual.map_or(0, |[fast, _]| fast));
+        let is_old = age(root).max(age(edge.blocker)) >= MIN_AGE;
+        let is_blocked = match edge.conflict {
+            Conflict::Certain => is_old || work[index].seen.saturating_sub(edge.since) >= MIN_AGE,
+            _ => {
+                let is_idle = work[edge.blocker].running().is_none();
+                is_idle && is_old && age(index) >= fast.saturating_mul(2).min(MIN_AGE)
+            }
+        };
+        is_blocked || is_far_past(fast)
     };
     let mut waiting: Vec<_> = slow.iter().copied().filter(is_stuck).collect();
 
@@ -128,52 +138,64 @@ pub(super) fn find(work: &[&Work], usual: Usual<'_>) -> Chain {
     blockers.sort_by_key(|&(index, (depth, behind))| {
         (depth, Reverse(behind), work[index].transaction_since, index)
     });
+    let mut further = 0..MAX_FURTHER_HOLDERS;
+    blockers.retain(|(_, (_, behind))| *behind > 0 || further.next().is_some());
     let blockers =
         blockers.into_iter().map(|(index, _)| (index, best.get(&index).map(|edge| edge.blocker)));
     Chain { waiting, blockers: blockers.collect() }
 }
 
 impl<'a> Search<'a> {
-    fn new<'b>(work: &'a [&'a Work], relevant: impl Iterator<Item = &'b usize>) -> Self {
+    fn new(work: &'a [&'a Work], slow: &'a [usize], candidates: &[usize]) -> Self {
         let mut locks = HashMap::new();
-        for (fingerprint, text) in relevant.flat_map(|&index| work[index].steps()).map(Step::whole)
-        {
+        let steps = slow.iter().chain(candidates).flat_map(|&index| work[index].steps());
+        for (fingerprint, text) in steps.map(Step::whole) {
             locks.entry(fingerprint).or_insert_with(|| locks_of(text));
         }
-        Self { work, locks }
+        let (mut slow_by_request, mut slow_by_table) = (HashMap::new(), BTreeMap::new());
+        for &index in slow {
+            *slow_by_request.entry(request(work[index])).or_default() += 1;
+            let wanted = work[index].waiting.iter().flat_map(|step| &locks[&step.whole().0]);
+            for table in BTreeSet::from_iter(wanted.map(|lock| &lock.table)) {
+                *slow_by_table.entry(table.clone()).or_default() += 1;
+            }
+        }
+        Self { work, slow, locks, slow_by_request, slow_by_table }
     }
 
     fn locks(&self, step: &Step) -> &[Lock] {
         &self.locks[&step.whole().0]
     }
 
-    fn edge(&self, waiter: usize, blocker: usize, slow: &[usize]) -> Option<Edge> {
+    /// The surest conflict between `step` and any of `others`.
+    fn conflict(&self, step: &Step, others: impl Iterator<Item = &'a Step>) -> Option<Conflict> {
+        let others = others.flat_map(|other| self.locks(other));
+        others.flat_map(|other| self.locks(step).iter().filter_map(|one| one.conflict(other))).max()
+    }
+
+    fn edge(&self, waiter: usize, blocker: usize) -> Option<Edge> {
         let (ours, theirs) = (self.work[waiter], self.work[blocker]);
         if waiter == blocker || ours.database != theirs.database {
             return None;
         }
-        let conflict = |step: &Step| {
-            let wanted = ours.waiting.iter().flat_map(|step| self.locks(step));
-            wanted
-                .flat_map(|wanted| self.locks(step).iter().filter_map(|held| held.conflict(wanted)))
-                .max()
-        };
+        let is_slow = self.slow.binary_search(&blocker).is_ok();
+        let conflict = |step| self.conflict(step, ours.waiting.iter());
         let held = theirs.finished.iter().filter(|step| step.started <= ours.since + REORDERING);
         let held = held.filter_map(|step| Some((conflict(step)?, Reverse(step.started))));
         // A slow server also has many inserts under way, so only an idle transaction's count.
-        let held =
-            held.filter(|&(conflict, _)| conflict > Conflict::Unlikely || !slow.contains(&blocker));
+        let held = held.filter(|&(conflict, _)| conflict > Conflict::Unlikely || !is_slow);
 
         // And it has many calls of one statement, of which the first is to blame for nothing.
         let is_one_of_many = || {
-            let sent = |work: &'a Work| work.waiting.iter().map(|step| step.whole().0);
-            sent(ours).eq(sent(theirs))
-                || slow
-                    .iter()
-                    .any(|&other| other != blocker && sent(self.work[other]).eq(sent(theirs)))
+            let sent = request(theirs);
+            sent == request(ours) || self.slow_by_request.get(&sent) > Some(&usize::from(is_slow))
         };
-        let asked =
-            theirs.waiting.iter().filter(|_| (theirs.since, blocker) < (ours.since, waiter));
+        // The server lets a transaction go ahead of a request that waits for it.
+        let asked = theirs.waiting.iter().filter(|step| {
+            let held_first = ours.finished.iter().filter(|held| held.started <= theirs.since);
+            (theirs.since, blocker) < (ours.since, waiter)
+                && self.conflict(step, held_first) < conflict(step)
+        });
         let asked = asked.filter_map(|step| Some((conflict(step)?, Reverse(theirs.since))));
         let asked = asked.filter(|&(conflict, _)| {
             conflict == Conflict::Certain || conflict == Conflict::Possible && !is_one_of_many()
@@ -185,16 +207,13 @@ impl<'a> Search<'a> {
 
     /// Whether several slow calls name one of this call's tables. For a statement without a past,
     /// that is the only sign of a lock that is held out of sight.
-    fn is_crowded(&self, index: usize, slow: &[usize]) -> bool {
-        let tables = |index: usize| {
-            self.work[index]
-                .waiting
-                .iter()
-                .flat_map(|step| self.locks(step))
-                .map(|lock| &lock.table)
-        };
-        let shares_one =
-            |&&other: &&usize| tables(other).any(|theirs| tables(index).any(|ours| ours == theirs));
-        slow.iter().filter(shares_one).nth(MIN_WAITING - 1).is_some()
+    fn is_crowded(&self, index: usize) -> bool {
+        let mut wanted = self.work[index].waiting.iter().flat_map(|step| self.locks(step));
+        wanted.any(|lock| self.slow_by_table[&lock.table] >= MIN_WAITING)
     }
+}
+
+/// The statements that a connection has sent together.
+fn request(work: &Work) -> Vec<Fingerprint> {
+    work.waiting.iter().map(|step| step.whole().0).collect()
 }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::chain::Chain;
 use super::{Blocker, Incident, Victim};
 
-const MAX_BLOCKERS: usize = 8;
+const MAX_BLOCKERS: usize = 16;
 const MAX_VICTIMS: usize = 20;
 const MAX_QUOTE_BYTES: usize = 120;
 

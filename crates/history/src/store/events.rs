@@ -1,4 +1,4 @@
-//! Incidents and findings, each as the JSON that the API gives.
+//! Incidents, findings and the causes of partial figures, each as the JSON that the API gives.
 
 use rusqlite::params;
 use serde::Serialize;
@@ -15,6 +15,8 @@ const MAX_ANSWER: i64 = 1000;
 pub(crate) enum EventType {
     Incident,
     Finding,
+    /// A source missed traffic.
+    Gap,
 }
 
 /// It replaces the stored ones of its subject that it overlaps in time.
@@ -32,6 +34,7 @@ impl EventType {
         match self {
             Self::Incident => "incident",
             Self::Finding => "finding",
+            Self::Gap => "gap",
         }
     }
 }
@@ -61,7 +64,7 @@ impl Rows<'_> {
         self.run("INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?, ?)", values).map(drop)
     }
 
-    /// Past `max_bytes`, findings go before incidents, and the oldest first.
+    /// Past `max_bytes`, findings go first and incidents last, each from the oldest.
     pub(super) fn trim_events(&self, cutoff: u64, max_bytes: u64) -> Result<(), Error> {
         let sql = "DELETE FROM events WHERE rowid IN (
                      SELECT id FROM (
@@ -88,9 +91,10 @@ impl Reader<'_> {
         let (mut rows, mut events) =
             (query.query(params![event_type.name(), from, to, MAX_ANSWER])?, Vec::new());
         while let Some(row) = rows.next()? {
-            let record = serde_json::from_str(&row.get::<_, String>(0)?);
-            let record = record.or(Err(Error::Damaged("an event cannot be read")))?;
-            events.push((record, [unsigned(row, 1)?, unsigned(row, 2)?]));
+            // A later release may have added a kind, which is no reason to give up the file.
+            if let Ok(record) = serde_json::from_str(&row.get::<_, String>(0)?) {
+                events.push((record, [unsigned(row, 1)?, unsigned(row, 2)?]));
+            }
         }
         Ok(events)
     }

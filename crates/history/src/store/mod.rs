@@ -31,12 +31,17 @@ pub const SCHEMA_VERSION: u32 = 1;
 /// "pgth", in `PRAGMA application_id`.
 const APPLICATION_ID: u32 = 0x7067_7468;
 
+/// Reads wait while the file is opened, and this much is checked in well under a second.
+const MAX_CHECKED_BYTES: u64 = 64 << 20;
+
 /// The lengths of periods. Each divides the next.
 pub(crate) const LENGTHS: [u64; 4] = [PERIOD, MINUTE, HOUR, 24 * HOUR];
 
 pub(crate) struct Store {
     db: Connection,
     pub path: Option<PathBuf>,
+    /// When the statements and callers of expired periods were last deleted.
+    names_expired: u64,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -100,7 +105,7 @@ impl Store {
                  PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {SCHEMA_VERSION}; COMMIT",
                 include_str!("schema.sql"),
             ))?,
-            (_, APPLICATION_ID, SCHEMA_VERSION) => {}
+            (_, APPLICATION_ID, SCHEMA_VERSION) => check_pages(&db)?,
             (_, APPLICATION_ID, version @ 2..) => return Err(Error::Newer(version)),
             _ => return Err(Error::Foreign),
         }
@@ -108,7 +113,7 @@ impl Store {
         db.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY",
         )?;
-        Ok(Store { db, path: path.map(Path::to_owned) })
+        Ok(Store { db, path: path.map(Path::to_owned), names_expired: 0 })
     }
 
     /// The bytes of the whole database.
@@ -121,6 +126,15 @@ impl Store {
         db.deserialize_read_exact(MAIN_DB, image, image.len(), false)?;
         Store::prepare(db, None)
     }
+}
+
+/// Finds damage before anything is written. In a larger file, the read that meets it does.
+fn check_pages(db: &Connection) -> Result<(), Error> {
+    if used_bytes(db)? > MAX_CHECKED_BYTES {
+        return Ok(());
+    }
+    let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    if verdict == "ok" { Ok(()) } else { Err(Error::Damaged("it fails SQLite's quick_check")) }
 }
 
 /// It leaves out free pages.

@@ -15,6 +15,8 @@ const PARTS_STAY: [(u64, u64); 2] = [(MINUTE, HOUR), (HOUR, 48 * HOUR)];
 /// The same when memory is short, in the order in which they go.
 const PARTS_STAY_AT_LEAST: [(u64, u64); 3] =
     [(MINUTE, 5 * MINUTE), (HOUR, 2 * HOUR), (24 * HOUR, 0)];
+/// Finding the unused statements reads every row, so it is done only this often within `keep`.
+const NAME_EXPIRIES: u64 = 30;
 /// A period in memory is not thinned to fewer statements.
 const MIN_STATEMENTS: i64 = 100;
 
@@ -29,7 +31,11 @@ impl Store {
         let oldest = "SELECT min(first_seen) FROM periods";
         let oldest_before = rows.number(oldest, [])?;
         rows.trim_events(cutoff, limit / 8)?;
-        rows.expire(cutoff, now)?;
+        let is_due = now.abs_diff(self.names_expired) >= nanos(settings.keep) / NAME_EXPIRIES;
+        if rows.expire(cutoff, now)? && is_due {
+            rows.delete_unused_names()?;
+            self.names_expired = now;
+        }
         if used_bytes(rows.db)? > limit {
             // A tenth is made free, since finding the unused statements reads every row.
             while used_bytes(rows.db)? > limit - limit / 10 && rows.make_room(is_in_memory, now)? {}
@@ -69,7 +75,8 @@ impl Rows<'_> {
         Ok(period.statements + 1)
     }
 
-    fn expire(&mut self, cutoff: u64, now: u64) -> Result<(), Error> {
+    /// Whether any period was past `cutoff`.
+    fn expire(&self, cutoff: u64, now: u64) -> Result<bool, Error> {
         for (length, stay) in PARTS_STAY {
             while self.delete_oldest_parts(length, now.saturating_sub(stay))?.is_some() {}
         }
@@ -79,10 +86,7 @@ impl Rows<'_> {
         for period in &expired {
             self.delete(period)?;
         }
-        if !expired.is_empty() {
-            self.delete_unused_names()?;
-        }
-        Ok(())
+        Ok(!expired.is_empty())
     }
 
     /// Deletes a twentieth of the rows. False if there was nothing left.

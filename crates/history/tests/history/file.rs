@@ -75,11 +75,20 @@ fn a_crash_loses_only_the_open_period_and_keeps_the_load_of_running_calls() {
 fn a_file_that_cannot_be_read_is_set_aside_whole() {
     let (folder, path) = scratch();
     let with_sql = |sql: &str| Connection::open(&path).unwrap().execute_batch(sql).unwrap();
-    let spoilers: [&dyn Fn(); 4] = [
+    let spoilers: [&dyn Fn(); 5] = [
         &|| fs::write(&path, "Notes of mine, and long enough for a header. ".repeat(9)).unwrap(),
         &|| with_sql("PRAGMA user_version = 2"),
         &|| with_sql("PRAGMA application_id = 0"),
         &|| fs::write(&path, &fs::read(&path).unwrap()[..9000]).unwrap(),
+        // Nothing reads this table at the start.
+        &|| {
+            let sql = "SELECT rootpage FROM sqlite_schema WHERE name = 'callers'";
+            let page: u32 =
+                Connection::open(&path).unwrap().query_row(sql, [], |r| r.get(0)).unwrap();
+            let mut bytes = fs::read(&path).unwrap();
+            bytes[(page as usize - 1) * 8192..][..8192].fill(0xa5);
+            fs::write(&path, bytes).unwrap();
+        },
     ];
     for (number, spoil) in (1..).zip(spoilers) {
         spoil();
@@ -109,6 +118,37 @@ fn damage_that_a_read_finds_is_told_and_history_goes_on() {
         (world.calls(world.last(HOUR)), world.registry.snapshot(world.now).totals().calls),
         (1, 2)
     );
+    assert_eq!(world.snapshot(world.last(HOUR)).started(), START + 10 * SECOND);
+}
+
+#[test]
+fn an_event_of_a_later_release_is_passed_over() {
+    let (_folder, path) = scratch();
+    let mut world = World::with(in_file(&path), START);
+    world.call(1, 0);
+    world.wait(10 * SECOND);
+    let sql = r#"INSERT INTO events VALUES ('incident', '', ?1, ?1, '{"kind":"novel"}')"#;
+    Connection::open(&path).unwrap().execute(sql, [START.cast_signed()]).unwrap();
+    assert_eq!(world.history.incidents(world.last(HOUR), world.now), []);
+    assert_eq!(world.calls(world.last(HOUR)), 1);
+}
+
+#[test]
+fn a_time_when_traffic_was_missed_stays_partial_after_a_restart() {
+    let (_folder, path) = scratch();
+    let mut world = World::with(in_file(&path), START);
+    world.call(1, 0);
+    world.wait(SECOND);
+    world.registry.mark_partial("Packets were dropped.", world.now);
+    let check = |world: &World, span, expected: &[&str]| {
+        assert_eq!(world.snapshot(span).partial_causes(), expected);
+        assert_eq!(world.chart(span, None).partial_causes, expected);
+    };
+    check(&world, world.last(HOUR), &["Packets were dropped."]);
+    world.wait(5 * MINUTE);
+    let world = restart(world, &path);
+    check(&world, world.last(HOUR), &["Packets were dropped."]);
+    check(&world, world.last(MINUTE), &[]);
 }
 
 #[test]

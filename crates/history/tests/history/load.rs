@@ -51,6 +51,34 @@ fn load_shows_an_outage_while_it_lasts_and_the_same_afterwards() {
 }
 
 #[test]
+fn among_connections_without_a_pid_one_that_finishes_hides_no_other() {
+    let mut world = World::new();
+    let mut observer = Observer::new(Default::default(), Default::default(), &world.registry, 2);
+    let mut connections = [0, 1, 2].map(|delay| {
+        let mut connection = observer.open(Identity::new("main".into(), "shop", "app"), START);
+        observer.saw(
+            &mut connection,
+            Side::Client,
+            b"Q\0\0\0\x0cTABLE t\0",
+            START + delay * SECOND,
+        );
+        connection
+    });
+    world.wait(20 * SECOND);
+    let earlier = observer.work(&mut connections, world.now);
+    observer.saw(
+        &mut connections[0],
+        Side::Server,
+        b"C\0\0\0\x0dSELECT 1\0Z\0\0\0\x05I",
+        world.now,
+    );
+    world.wait(5 * SECOND);
+    assert_eq!(world.history.busy_nanos(&earlier)["main"], (20 + 19 + 18) * SECOND);
+    let work = observer.work(&mut connections, world.now);
+    assert_eq!(world.history.busy_nanos(&work)["main"], (20 + 24 + 23) * SECOND);
+}
+
+#[test]
 fn a_long_call_reaches_periods_that_were_summed_up_long_ago() {
     let mut world = World::new();
     world.tags = [("route", "/report")].into_iter().collect();

@@ -10,12 +10,13 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use pgtally_history::Logins;
 use pgtally_observe::{Source, Summary, Work};
-use pgtally_stats::units::{MILLISECOND, nanos, seconds};
+use pgtally_stats::units::{MILLISECOND, SECOND, nanos, seconds};
 use tracing::info;
 
 use crate::control::Control;
 
-const INTERVAL: Duration = Duration::from_secs(1);
+/// Turns begin this long after each second, so that a period is written as soon as it has ended.
+const TURN_DELAY: u64 = 20 * MILLISECOND;
 /// The system's clock has been set if it differs from the process's by this much.
 const CLOCK_STEP: u64 = 50 * MILLISECOND;
 
@@ -31,7 +32,8 @@ impl HistoryThreads {
         let (stop, stopped) = mpsc::channel();
         let (watched, written) = (Arc::clone(control), Arc::clone(control));
         let watcher = thread::Builder::new().name("incidents".to_owned()).spawn(move || {
-            while stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            while stopped.recv_timeout(until_next_turn(&watched)) == Err(RecvTimeoutError::Timeout)
+            {
                 survive(|| drop(to_writer.try_send(watch(&watched))));
             }
         })?;
@@ -51,6 +53,10 @@ impl HistoryThreads {
         drop(self.stop);
         self.threads.into_iter().for_each(|thread| drop(thread.join()));
     }
+}
+
+fn until_next_turn(Control { registry, clock, .. }: &Control) -> Duration {
+    Duration::from_nanos(SECOND - registry.wall_time(clock.now()) % SECOND + TURN_DELAY)
 }
 
 fn watch(control: &Control) -> Vec<Work> {

@@ -29,6 +29,10 @@ pub(super) fn check(settings: &Settings) -> Result<(), Conflict> {
         let cause = "missing; the console needs a password".to_owned();
         return Err(Conflict { section: "console", index: 0, key: "password_file", cause });
     }
+    if settings.history.path.is_some() && settings.history.path == settings.stats.save {
+        let cause = "is also stats.save; give each a file of its own".to_owned();
+        return Err(Conflict { section: "history", index: 0, key: "path", cause });
+    }
     let in_proxy = |index, key, cause| Err(Conflict { section: "proxy", index, key, cause });
     if settings.proxies.is_empty() && settings.taps.is_empty() {
         let cause = "missing; add a [[proxy]] table with upstream = \"HOST:PORT\", or a [[tap]]";

@@ -198,6 +198,7 @@ fn conflicts_are_refused() {
         ("tls_required = true", 3, "proxy.tls_required", "tls_cert"),
         ("reauthenticate = true", 3, "proxy.reauthenticate", "TLS"),
         ("[console]\nlisten = 1", 3, "console.password_file", "missing"),
+        ("[history]\npath = 'a'\n[stats]\nsave = 'a'", 4, "history.path", "stats.save"),
     ] {
         assert_refused(&format!("{PROXY}{more}"), line, key, cause);
     }
