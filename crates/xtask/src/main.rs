@@ -1,9 +1,11 @@
 //! The project's own commands: `cargo xtask help` lists them.
 
 mod demo;
+mod dist;
 mod lint;
 mod regress;
 mod setup;
+mod systemd;
 
 use std::ffi::OsString;
 
@@ -27,6 +29,10 @@ enum Task {
     /// Run the load tests
     #[command(disable_help_flag = true)]
     Bench(PassedOn),
+    /// Build a tarball and a Debian package
+    Dist(dist::Options),
+    /// Install the packages in a container, and take their units through a service's whole life
+    Systemd(systemd::Options),
     /// Only install what the tests need
     Setup,
 }
@@ -62,6 +68,14 @@ fn main() -> Result<()> {
             setup::for_bench()?;
             let run = ["run", "--release", "--package", "pgtally-loadtests", "--"];
             show(cargo().args(run).args(passed_on))
+        }
+        Task::Dist(options) => {
+            setup::for_dist()?;
+            dist::run(options)
+        }
+        Task::Systemd(options) => {
+            setup::for_systemd()?;
+            systemd::run(options)
         }
         Task::Setup => setup::for_tests(),
     }

@@ -10,7 +10,10 @@ fn the_units_verify_without_a_warning() {
     let folder = TempDir::new().unwrap();
     let units = ["systemd/pgtally.service", "systemd/pgtally.socket"];
     let mut verify = tools::command("systemd-analyze");
-    let output = verify.arg("verify").args(units.map(|unit| localized(unit, &folder))).output();
+    let output = verify
+        .args(["verify", "--man=no"])
+        .args(units.map(|unit| localized(unit, &folder)))
+        .output();
     let output = output.unwrap();
     // An unknown key is only a warning, and the system's own units may have warnings too.
     let warnings = String::from_utf8_lossy(&output.stderr);

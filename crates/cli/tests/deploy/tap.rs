@@ -13,7 +13,8 @@ const UNIT: &str = "systemd/pgtally-tap.service";
 #[test]
 fn the_unit_verifies_and_is_exposed_less_than_2_out_of_10() {
     let (folder, analyze) = (TempDir::new().unwrap(), || tools::command("systemd-analyze"));
-    let output = analyze().arg("verify").arg(localized(UNIT, &folder)).output().unwrap();
+    let unit = localized(UNIT, &folder);
+    let output = analyze().args(["verify", "--man=no"]).arg(unit).output().unwrap();
     let warnings = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && !warnings.contains("pgtally"), "{warnings}");
     run(analyze().args(["security", "--offline=true", "--threshold=20"]).arg(path(UNIT)));

@@ -55,6 +55,13 @@ pub const CHROMIUM: Tool = tool(
 );
 pub const SYSTEMD_ANALYZE: Tool =
     tool("systemd-analyze", &["systemd-analyze"], &[Source::Debian(&["systemd"])]);
+pub const NSPAWN: Tool =
+    tool("systemd-nspawn", &["systemd-nspawn"], &[Source::Debian(&["systemd-container"])]);
+pub const MMDEBSTRAP: Tool =
+    tool("mmdebstrap", &["mmdebstrap"], &[Source::Debian(&["mmdebstrap"])]);
+pub const DPKG_DEV: Tool =
+    tool("dpkg-dev", &["dpkg-shlibdeps"], &[Source::DebianAsRoot(&["dpkg-dev"])]);
+pub const OPENSSL: Tool = tool("OpenSSL", &["openssl"], &[Source::DebianAsRoot(&["openssl"])]);
 pub const PROMETHEUS: Tool = tool(
     "Prometheus",
     &["prometheus", "promtool"],

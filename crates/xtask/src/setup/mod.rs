@@ -30,6 +30,14 @@ pub fn for_bench() -> Result<()> {
     setup.require(&[catalog::HAPROXY, catalog::PGBOUNCER, catalog::SYSBENCH])
 }
 
+pub fn for_dist() -> Result<()> {
+    Setup::begin()?.require(&[catalog::DPKG_DEV])
+}
+
+pub fn for_systemd() -> Result<()> {
+    Setup::begin()?.require(&[catalog::DPKG_DEV, catalog::NSPAWN, catalog::MMDEBSTRAP])
+}
+
 pub fn for_lints() -> Result<()> {
     let mut setup = Setup::begin()?;
     setup.require(&[catalog::SHELLCHECK, catalog::LUACHECK, catalog::LIBCLANG])?;
@@ -41,7 +49,7 @@ pub fn for_tests() -> Result<()> {
     setup.newest_postgres()?;
     setup.prefer(&catalog::OLDEST_POSTGRES);
     setup.require(&[catalog::PGBOUNCER, catalog::PROMETHEUS, catalog::SYSTEMD_ANALYZE])?;
-    setup.require(&[catalog::IP, catalog::UNSHARE])?;
+    setup.require(&[catalog::IP, catalog::UNSHARE, catalog::OPENSSL])?;
     setup.require(&[catalog::CURL, catalog::TMUX, catalog::CHROMIUM])?;
     setup.languages()
 }
