@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::dial::{Dial, DialError};
+use crate::log_limit::LogLimit;
+use crate::older::OlderProcesses;
 use crate::route::Route;
-use crate::shared::Shared;
 
 /// The keys of all open connections.
 #[derive(Clone, Default)]
@@ -38,12 +39,11 @@ impl CancelKeys {
         key: &[u8],
         packet: &[u8],
         listener: &Arc<Route>,
-        shared: &Shared,
+        older: Option<&Arc<dyn OlderProcesses>>,
+        log_limit: &LogLimit,
     ) -> Result<(), DialError> {
         let issuer = self.issuers().get(key).cloned();
-        if let Some(older) =
-            shared.older.get().filter(|older| issuer.is_none() && !older.is_empty())
-        {
+        if let Some(older) = older.filter(|older| issuer.is_none() && !older.is_empty()) {
             let (older, packet) = (Arc::clone(older), packet.to_vec());
             if tokio::task::spawn_blocking(move || older.cancel(&packet)).await.unwrap_or(false) {
                 return Ok(());
@@ -53,7 +53,7 @@ impl CancelKeys {
             issuer.unwrap_or_else(|| Issuer { route: Arc::clone(listener), dial: Dial::default() });
         route.upstream.cancel_requests.fetch_add(1, Relaxed);
         let mut server = dial.connect(&route).await?;
-        server.warn_of_plain_text(&route, shared);
+        server.warn_of_plain_text(&route, log_limit);
         // Poolers such as pgcat take nothing but a login after an SSLRequest that they declined.
         if server.certificate.is_none() && route.connector.is_some() && !dial.without_tls {
             server = server.redial().connect(&route).await?;

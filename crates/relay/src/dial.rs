@@ -14,8 +14,8 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::address::UpstreamAddress;
+use crate::log_limit::LogLimit;
 use crate::route::Route;
-use crate::shared::Shared;
 use crate::transport::{Peer, tune};
 use crate::words::UpstreamTls;
 
@@ -74,9 +74,9 @@ pub(super) enum DialError {
 }
 
 impl Server {
-    pub(super) fn warn_of_plain_text(&self, route: &Route, shared: &Shared) {
+    pub(super) fn warn_of_plain_text(&self, route: &Route, log_limit: &LogLimit) {
         if let Some(cause) = &self.failed_handshake
-            && let Some(suppressed) = shared.may_log("plain text")
+            && let Some(suppressed) = log_limit.allow("plain text")
         {
             tracing::warn!(
                 upstream = route.config.name,

@@ -9,7 +9,6 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use pgtally_observe::Throttle;
 use serde::{Deserialize, Serialize};
 use socket2::{Domain, SockAddr, Socket, Type};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
@@ -17,7 +16,7 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
 use crate::address::ListenAddress;
-use crate::clock::Clock;
+use crate::log_limit::LogLimit;
 
 /// The kernel lowers it to `net.core.somaxconn`.
 const BACKLOG: i32 = 65_535;
@@ -131,12 +130,11 @@ impl Bound {
         let shared = Arc::downgrade(&acceptor);
         modes.mark_changed();
         let task = tokio::spawn(async move {
-            let (mut pending, throttle, clock) =
-                (Pending::default(), Throttle::default(), Clock::start());
+            let (mut pending, log_limit) = (Pending::default(), LogLimit::new());
             loop {
                 let most = max_pending();
                 if !pending.can_make_room(most) {
-                    if let Some(suppressed) = throttle.allow("pending", clock.now()) {
+                    if let Some(suppressed) = log_limit.allow("pending") {
                         tracing::warn!(
                             address = name,
                             limit = most,
@@ -162,7 +160,7 @@ impl Bound {
                         tokio::task::yield_now().await;
                     }
                     Err(cause) => {
-                        if let Some(suppressed) = throttle.allow("accept", clock.now()) {
+                        if let Some(suppressed) = log_limit.allow("accept") {
                             tracing::warn!(address = name, %cause, suppressed, "cannot accept a connection; backing off");
                         }
                         pending.evict_oldest();

@@ -18,9 +18,10 @@ use crate::clock::Clock;
 use crate::error::RelayError;
 use crate::listener::{Bound, Listener, Origin};
 use crate::login;
+use crate::older::OlderProcesses;
 use crate::route::{Route, Upstream};
 use crate::settings::{ProxySettings, Settings};
-use crate::shared::{OlderProcesses, Shared};
+use crate::shared::Shared;
 use crate::worker::Workers;
 
 const DRAIN_SWEEP: Duration = Duration::from_millis(50);
@@ -70,8 +71,7 @@ impl Relay {
         let prepared = Running::default().prepare(settings, inherited)?;
         let workers = Workers::start(settings, registry, budgets, clock)?;
         tracing::info!(driver = workers.driver(), workers = workers.count(), "relay started");
-        let relay =
-            Relay { shared: Arc::new(Shared::new(workers, clock)), running: Mutex::default() };
+        let relay = Relay { shared: Arc::new(Shared::new(workers)), running: Mutex::default() };
         relay.commit(prepared);
         tokio::spawn(check_peers(Arc::downgrade(&relay.shared)));
         Ok(relay)
@@ -157,8 +157,9 @@ impl Relay {
     /// Passes on a CancelRequest that a newer process received. False if its key is not this one's.
     pub async fn cancel(&self, packet: &[u8]) -> bool {
         let Ok(Packet::CancelRequest { key }) = Packet::parse(packet) else { return false };
-        let Some(route) = self.shared.cancel_keys.route_of(key) else { return false };
-        self.shared.cancel_keys.forward(key, packet, &route, &self.shared).await.is_ok()
+        let Shared { cancel_keys, log_limit, .. } = &*self.shared;
+        let Some(route) = cancel_keys.route_of(key) else { return false };
+        cancel_keys.forward(key, packet, &route, None, log_limit).await.is_ok()
     }
 
     /// Closes the listeners and every connection.

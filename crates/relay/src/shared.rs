@@ -3,24 +3,13 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
-use pgtally_observe::Throttle;
-
 use crate::cancel::CancelKeys;
-use crate::clock::Clock;
 use crate::descriptors::Descriptors;
+use crate::log_limit::LogLimit;
+use crate::older::OlderProcesses;
 use crate::refusal::Refusal;
 use crate::route::{Permit, Route};
 use crate::worker::Workers;
-
-/// The processes from before an upgrade, which still relay some of the connections.
-pub trait OlderProcesses: Send + Sync {
-    fn is_empty(&self) -> bool;
-
-    fn connections(&self, upstream: &str) -> usize;
-
-    /// Whether one of them knew the CancelRequest's key, and has passed it on. It blocks.
-    fn cancel(&self, packet: &[u8]) -> bool;
-}
 
 pub(crate) struct Shared {
     pub older: OnceLock<Arc<dyn OlderProcesses>>,
@@ -28,21 +17,19 @@ pub(crate) struct Shared {
     pub cancel_keys: CancelKeys,
     pub descriptors: Descriptors,
     pub draining: AtomicBool,
-    throttle: Throttle,
-    clock: Clock,
+    pub log_limit: LogLimit,
 }
 
 impl Shared {
-    pub fn new(workers: Workers, clock: Clock) -> Shared {
-        let (cancel_keys, draining, throttle) = Default::default();
+    pub fn new(workers: Workers) -> Shared {
+        let (cancel_keys, draining) = Default::default();
         Shared {
             older: OnceLock::new(),
             workers,
             descriptors: Descriptors::count(),
             cancel_keys,
             draining,
-            throttle,
-            clock,
+            log_limit: LogLimit::new(),
         }
     }
 
@@ -57,10 +44,5 @@ impl Shared {
         let mut permit = permit.ok_or(Refusal::Full(route.config.max_connections))?;
         permit.descriptors = Some(self.descriptors.lease().map_err(Refusal::NoDescriptors)?);
         Ok(permit)
-    }
-
-    /// If a line of this kind may be logged, how many were left out since the last one.
-    pub fn may_log(&self, kind: &'static str) -> Option<u64> {
-        self.throttle.allow(kind, self.clock.now())
     }
 }

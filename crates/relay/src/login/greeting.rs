@@ -134,7 +134,7 @@ async fn start_tls(client: Client, credentials: &Credentials, direct: bool) -> i
 }
 
 fn log_handshake(cause: &io::Error, route: &Route, shared: &Shared) {
-    if let Some(suppressed) = shared.may_log("handshake") {
+    if let Some(suppressed) = shared.log_limit.allow("handshake") {
         let upstream = &route.config.name;
         tracing::warn!(upstream, %cause, suppressed, "a client's TLS handshake failed");
     }

@@ -111,9 +111,10 @@ async fn receive(
             Err(refusal) => refusal,
         },
         Ok(Greeting::Cancel { key, packet }) => {
-            let forwarded = shared.cancel_keys.forward(&key, &packet, route, shared);
+            let Shared { cancel_keys, older, log_limit, .. } = shared;
+            let forwarded = cancel_keys.forward(&key, &packet, route, older.get(), log_limit);
             if let Ok(Err(cause)) = timeout_at(deadline, forwarded).await
-                && let Some(suppressed) = shared.may_log("cancel")
+                && let Some(suppressed) = log_limit.allow("cancel")
             {
                 let upstream = &route.config.name;
                 tracing::warn!(upstream, %cause, suppressed, "cannot pass on a cancel request");
@@ -201,7 +202,7 @@ async fn fail(client: Client, failure: Failure, route: &Route, shared: &Shared) 
 
 fn log(refusal: &Refusal, client: &Client, route: &Route, shared: &Shared) {
     let sqlstate = refusal.sqlstate();
-    let Some(suppressed) = shared.may_log(sqlstate) else { return };
+    let Some(suppressed) = shared.log_limit.allow(sqlstate) else { return };
     let (upstream, client) = (&route.config.name, describe_client(client.address));
     let retries_plain = matches!(refusal, Refusal::ChannelBinding) && !route.config.tls_required;
     let advice = retries_plain.then_some(

@@ -20,7 +20,7 @@ pub(super) async fn open(packet: &[u8], route: &Route, shared: &Shared) -> Resul
                 Refusal::Unreachable { address: route.config.upstream.to_string(), cause }.into()
             }
         })?;
-    server.warn_of_plain_text(route, shared);
+    server.warn_of_plain_text(route, &shared.log_limit);
     // pg_hba.conf may have a `hostnossl` line for this login.
     let without_tls = Dial { without_tls: true, ..server.redial() };
     if route.config.upstream_tls == UpstreamTls::Prefer
