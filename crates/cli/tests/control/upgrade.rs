@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs;
+use std::io::{Write, read_to_string};
+use std::net::TcpStream;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::{SocketAddr, UnixDatagram};
@@ -11,6 +13,7 @@ use std::process::{Command, Output};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
+use pgtally_proxy::service::{Request, request};
 use pgtally_testkit::{Batch, PATIENCE, Proxy, Script, Signal, Startup, Successors, eventually};
 use tempfile::TempDir;
 
@@ -145,6 +148,32 @@ fn no_login_call_or_scrape_is_lost_in_a_row_of_upgrades() {
 }
 
 #[test]
+fn a_new_process_takes_requests_as_soon_as_it_is_named() {
+    let site = Installed::start(config());
+    let mut pid = site.proxy.pid();
+    for _ in 0..3 {
+        pid = number(&request(pid, Request::Upgrade).unwrap().unwrap()["pid"]) as u32;
+        request(pid, Request::Reload).unwrap().unwrap();
+    }
+    assert_eq!(site.pid(), pid);
+}
+
+#[test]
+fn a_request_that_the_old_process_has_accepted_is_answered_truly() {
+    let mut site = Installed::start(config());
+    let requests =
+        [("GET /readyz", 200), ("POST /api/v1/reset", 409), ("POST /api/v1/reload", 409)];
+    let accepted = requests.map(|_| TcpStream::connect(site.proxy.http_address()).unwrap());
+    site.upgrade();
+    for ((request, status), mut stream) in requests.into_iter().zip(accepted) {
+        write!(stream, "{request} HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+        let answer = read_to_string(stream).unwrap();
+        assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{answer}");
+    }
+    assert!(site.proxy.exit_status().success());
+}
+
+#[test]
 fn an_old_connection_keeps_its_transaction_its_place_and_its_cancel_key() {
     let limited = || config().proxy("max_connections = 1");
     let mut site = Installed::start(limited());
@@ -191,6 +220,10 @@ fn a_new_process_that_fails_changes_nothing() {
     site.refused(&["upgrade"], "Permission denied");
     fs::set_permissions(site.path(), fs::Permissions::from_mode(0o755)).unwrap();
     site.refused(&["upgrade", "--pid", &site.proxy.pid().to_string()], "exit status: 3");
+    // A later release, whose 45 bytes say that it has dropped this one's protocol.
+    let hello = r#"\0\0\0\0\0\0\0\055{"message":"hello","protocols":[999],"pid":1}"#;
+    fs::write(site.path(), format!("#!/bin/sh\nprintf '{hello}' >&0\nexec cat\n")).unwrap();
+    site.refused(&["upgrade"], "does not speak version 1");
 
     client.query("SELECT 1");
     site.connect().query("SELECT 1");
@@ -198,7 +231,7 @@ fn a_new_process_that_fails_changes_nothing() {
         (site.pid(), &site.proxy.statement("SELECT $1")["calls"]),
         (site.proxy.pid(), &3.into())
     );
-    assert_eq!(site.proxy.events("the upgrade failed; this process goes on as it was").len(), 5);
+    assert_eq!(site.proxy.events("the upgrade failed; this process goes on as it was").len(), 6);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use axum::extract::State;
 use axum::http::{StatusCode, Uri};
@@ -165,6 +166,12 @@ async fn status(State(control): Shared, uri: Uri) -> Answer {
 
 async fn reset(State(control): Shared, uri: Uri) -> Answer {
     Parameters::parse(&uri, &[])?;
+    if control.has_handed_over.load(Ordering::Relaxed) {
+        return Err(Refusal::new(
+            StatusCode::CONFLICT,
+            "pgtally has just been upgraded; ask again",
+        ));
+    }
     control.reset().await;
     Ok(Json(json!({ "reset": true })).into_response())
 }

@@ -23,7 +23,7 @@ use super::retired::retire;
 use super::signals::Signals;
 use super::take_over::{Inheritance, OldProcess};
 use super::{descriptors, requests, systemd, take_over};
-use crate::control::{Control, UpgradeError};
+use crate::control::{Control, UpgradeError, UpgradeRequest};
 use crate::settings::Settings;
 
 const PREDECESSOR_CHECK: Duration = Duration::from_millis(50);
@@ -59,13 +59,22 @@ pub async fn serve_with(
     let mut signals = Signals::listen()?;
     descriptors::raise_limit();
     descriptors::warn_if_short(&settings);
-    let service = start(settings, file, prepared).await?;
+    let Prepared { taps, upgrade } = prepared;
+    let (old, inheritance) = upgrade.unzip();
+    let inherited = if old.is_some() { Vec::new() } else { systemd::inherited_sockets()? };
+    let service = Service::start_with(settings, file, inherited, taps, inheritance)?;
+    // Before the old process names this one, which may then be asked to reload or upgrade at once.
+    let (sender, upgrades) = mpsc::channel(1);
+    let _first_and_only = service.parts.control.upgrades.set(sender);
     let unheard = |error: &_| warn!(%error, "cannot listen for `reload --pid` and `upgrade --pid`");
     let requests = requests::listen(&service.parts.control).inspect_err(unheard).ok();
+    if let Some(old) = old {
+        replace(old, &service).await?;
+    }
     service.announce();
     systemd::notify_ready();
 
-    if let Some(handed_over) = run(&service, &mut signals).await {
+    if let Some(handed_over) = run(&service, &mut signals, upgrades).await {
         return retire(service, handed_over, requests, signals).await;
     }
     tokio::select! {
@@ -79,16 +88,7 @@ pub async fn serve_with(
     Ok(())
 }
 
-async fn start(
-    settings: Settings,
-    file: Option<PathBuf>,
-    prepared: Prepared,
-) -> Result<Service, ServiceError> {
-    let Prepared { taps, upgrade } = prepared;
-    let Some((old, inheritance)) = upgrade else {
-        return Service::start_with(settings, file, systemd::inherited_sockets()?, taps, None);
-    };
-    let service = Service::start_with(settings, file, Vec::new(), taps, Some(inheritance))?;
+async fn replace(old: OldProcess, service: &Service) -> Result<(), Fault> {
     let Parts { control, relay, listeners, .. } = &*service.parts;
     old.replace(&control.predecessors).map_err(cannot_take_over)?;
     service.background.store.lock().await.is_handed_over = false;
@@ -96,7 +96,7 @@ async fn start(
     let history = Arc::clone(&control.history);
     control.read(move |_, now| history.resume(now)).await;
     listeners.lock().await.resume();
-    Ok(service)
+    Ok(())
 }
 
 fn cannot_take_over(cause: io::Error) -> Fault {
@@ -104,10 +104,12 @@ fn cannot_take_over(cause: io::Error) -> Fault {
 }
 
 /// Returns when the process has handed over, or else is told to stop.
-async fn run(service: &Service, signals: &mut Signals) -> Option<HandedOver> {
+async fn run(
+    service: &Service,
+    signals: &mut Signals,
+    mut upgrades: mpsc::Receiver<UpgradeRequest>,
+) -> Option<HandedOver> {
     let control = &service.parts.control;
-    let (sender, mut upgrades) = mpsc::channel(1);
-    let _first_and_only = control.upgrades.set(sender);
     loop {
         let reloads = async {
             while signals.reload.recv().await.is_some() {

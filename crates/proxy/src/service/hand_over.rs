@@ -138,7 +138,6 @@ async fn transfer(
 
     match new.answer(READY_TIMEOUT, &mut stop, send).await.and_then(|ready| new.go(ready)) {
         Ok(to) => {
-            control.ready.store(false, Ordering::Relaxed);
             control.has_handed_over.store(true, Ordering::Relaxed);
             control.predecessors.forget();
             store.is_handed_over = true;

@@ -119,7 +119,7 @@ impl Parts {
 
     fn reload(&self) -> Result<(), ReloadError> {
         let mut listeners = self.listeners.blocking_lock();
-        if !self.control.is_ready() {
+        if !self.control.is_ready() || self.control.has_handed_over.load(Ordering::Relaxed) {
             return Err(ReloadError::ShuttingDown);
         }
         systemd::notify_reloading();
