@@ -25,6 +25,8 @@ pub enum Kind {
     Pgbouncer,
     /// A minimal blind relay on epoll
     Floor,
+    /// A minimal blind relay on io_uring, with multishot receives
+    RingFloor,
     /// A blind relay on tokio's current-thread runtime
     Tokio,
     /// pgtally on epoll
@@ -76,6 +78,7 @@ impl Kind {
             Kind::Haproxy => "haproxy",
             Kind::Pgbouncer => "pgbouncer",
             Kind::Floor => "floor",
+            Kind::RingFloor => "ring_floor",
             Kind::Tokio => "tokio",
             Kind::Epoll => "epoll",
             Kind::IoUring => "io_uring",
@@ -130,7 +133,7 @@ impl Contender {
                 endpoint.port = port;
                 Middle::Peer(process)
             }
-            Kind::Floor | Kind::Tokio => {
+            Kind::Floor | Kind::RingFloor | Kind::Tokio => {
                 let stub = Stub::start(&[arm.kind.name(), &upstream.port.to_string()])?;
                 endpoint.port = stub.port;
                 Middle::Stub(stub)

@@ -34,7 +34,7 @@ impl Pgtally {
         // No client connects, so the upstream is never tried.
         if !chosen && let Err(error) = pgtally.start(Kind::IoUring, Config::new("127.0.0.1:1")) {
             eprintln!("Leaving io_uring out: {error:#}");
-            pgtally.contenders.retain(|kind| *kind != Kind::IoUring);
+            pgtally.contenders.retain(|kind| ![Kind::IoUring, Kind::RingFloor].contains(kind));
         }
         Ok(pgtally)
     }

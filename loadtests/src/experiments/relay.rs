@@ -15,16 +15,18 @@ pub fn relay() -> Experiment {
         let title = format!("pgbench -S -M {mode}, {}", clients(count));
         let load = Load::Pgbench(Pgbench::select_only(mode, count));
         let case = Case::new(format!("{mode}-{count}"), title, load, 28.0)
-            .with([Direct, Pgss, Haproxy, Pgbouncer, Floor, Tokio, Epoll, IoUring])
+            .with([Direct, Pgss, Haproxy, Pgbouncer, Floor, RingFloor, Tokio, Epoll, IoUring])
             .quick(mode == "prepared")
             .target(Cpu, "epoll", "haproxy", Below(1.0))
             .target(Cpu, "epoll", "pgbouncer", AtMost(1.05))
             .compare(Cpu, "epoll", "floor")
             .compare(Cpu, "tokio", "floor");
         if count == 1 {
-            return case.compare(Cpu, "io_uring", "haproxy");
+            return case.compare(Cpu, "io_uring", "haproxy").compare(Cpu, "io_uring", "ring_floor");
         }
         case.target(Cpu, "io_uring", "haproxy", AtMost(0.8))
+            .target(Cpu, "io_uring", "ring_floor", AtMost(1.1))
+            .compare(Cpu, "ring_floor", "haproxy")
             .target(Cpu, "io_uring", "pgbouncer", Below(1.0))
             .target(Cpu, "io_uring", "floor", Below(1.0))
     };
@@ -143,10 +145,11 @@ pub fn ceiling() -> Experiment {
     let case = |(count, depth): (usize, usize)| {
         let title = format!("The stand-in server, {}, {depth} at a time", clients(count));
         Case::new(format!("{count}x{depth}"), title, hot_statement(count, depth), 11.0)
-            .with([Direct, Haproxy, Pgbouncer, Floor, Tokio, Epoll, IoUring])
+            .with([Direct, Haproxy, Pgbouncer, Floor, RingFloor, Tokio, Epoll, IoUring])
             .with([Arm::off(Epoll)])
             .quick((count, depth) == (16, 1))
             .compare(Cpu, "tokio", "floor")
+            .compare(Cpu, "io_uring", "ring_floor")
             .compare(Cpu, "epoll", "epoll, off")
     };
     let cases = [(1, 1), (16, 1), (16, 64)].map(case).into();

@@ -24,10 +24,8 @@ pub fn on_epoll(listener: TcpListener, upstream: u16) -> io::Result<()> {
         }
         for event in &events {
             if event.token() == LISTENER {
-                while let Ok((client, _)) = listener.accept() {
-                    let pair = [client, TcpStream::connect((Ipv4Addr::LOCALHOST, upstream))?];
+                while let Some(pair) = accept_pair(&listener, upstream)? {
                     for (side, socket) in pair.iter().enumerate() {
-                        socket.set_nodelay(true)?;
                         watch(&poll, socket, Token(pairs.len() * 2 + side))?;
                     }
                     pairs.push(Some(pair));
@@ -56,6 +54,14 @@ pub async fn on_tokio(listener: TcpListener, upstream: u16) -> io::Result<()> {
             tokio::io::copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER, BUFFER).await
         });
     }
+}
+
+/// A client that is waiting, and a connection to the server for it.
+pub fn accept_pair(listener: &TcpListener, upstream: u16) -> io::Result<Option<[TcpStream; 2]>> {
+    let Ok((client, _)) = listener.accept() else { return Ok(None) };
+    let pair = [client, TcpStream::connect((Ipv4Addr::LOCALHOST, upstream))?];
+    pair.iter().try_for_each(|socket| socket.set_nodelay(true))?;
+    Ok(Some(pair))
 }
 
 const BUFFER: usize = 64 * 1024;

@@ -2,6 +2,8 @@
 
 mod blind;
 mod capture;
+#[expect(unsafe_code, reason = "the kernel reads and writes memory that Rust cannot track")]
+mod ring;
 mod stand_in;
 
 use std::io::{self, BufRead, BufReader};
@@ -18,10 +20,21 @@ pub use stand_in::stream_query;
 
 #[derive(Subcommand)]
 pub enum Role {
-    Floor { upstream: u16 },
-    Tokio { upstream: u16 },
+    Floor {
+        upstream: u16,
+    },
+    #[command(name = "ring_floor")]
+    RingFloor {
+        upstream: u16,
+    },
+    Tokio {
+        upstream: u16,
+    },
     StandIn,
-    Capture { host: IpAddr, port: u16 },
+    Capture {
+        host: IpAddr,
+        port: u16,
+    },
 }
 
 pub struct Stub {
@@ -45,6 +58,7 @@ impl Role {
         let runtime = || tokio::runtime::Builder::new_current_thread().enable_io().build();
         Ok(match self {
             Role::Floor { upstream } => blind::on_epoll(listener, upstream),
+            Role::RingFloor { upstream } => ring::on_io_uring(listener, upstream),
             Role::Tokio { upstream } => runtime()?.block_on(blind::on_tokio(listener, upstream)),
             Role::Capture { host, port } => capture::count_packets(host, port),
             Role::StandIn => runtime()?.block_on(stand_in::serve(listener)),
