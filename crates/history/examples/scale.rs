@@ -1,9 +1,10 @@
 //! Measures history at the sizes that the manual states.
 //!
-//! `cargo run --release -p pgtally-history --example scale -- flood|month|entries`. Each is a
+//! `cargo run --release -p pgtally-history --example scale [flood|month|entries]`. Each is a
 //! process of its own, so that its peak of memory is its own. It reads `/proc`, so it needs Linux.
 
 use std::error::Error;
+use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
@@ -17,6 +18,7 @@ use pgtally_stats::units::{HOUR, MILLISECOND, MINUTE, SECOND, bytes};
 use pgtally_stats::{Query, Registry};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
+use rustix::time::{ClockId, clock_gettime};
 
 /// 2027-01-15T08:00:00Z
 const START: u64 = 1_800_000_000 * SECOND;
@@ -30,8 +32,15 @@ fn main() -> Outcome {
         Some("flood") => flood(),
         Some("month") => month(),
         Some("entries") => entries(),
-        _ => Err("give flood, month or entries".into()),
+        Some(_) => Err("give flood, month or entries, or nothing for all three".into()),
+        None => ["flood", "month", "entries"].into_iter().try_for_each(run_apart),
     }
+}
+
+fn run_apart(name: &str) -> Outcome {
+    println!("\n{name}");
+    let status = Command::new(env::current_exe()?).arg(name).status()?;
+    if status.success() { Ok(()) } else { Err(format!("{name} ended with {status}").into()) }
 }
 
 /// A million distinct statements without a file, half of them 4 KiB long, 5,000 a second.
@@ -219,15 +228,25 @@ fn top_50() -> Order {
     order
 }
 
-fn timed(work: impl FnOnce()) -> Duration {
-    let started = Instant::now();
+/// By the clock, and in this thread's CPU time, which other work on the machine does not spoil.
+fn timed(work: impl FnOnce()) -> [Duration; 2] {
+    let (cpu, started) = (cpu_time(), Instant::now());
     work();
-    started.elapsed()
+    [started.elapsed(), cpu_time() - cpu]
 }
 
-fn spread(mut times: Vec<Duration>) -> String {
-    times.sort();
-    format!("{:.1?} (median), {:.1?} at most", times[times.len() / 2], times[times.len() - 1])
+fn cpu_time() -> Duration {
+    let time = clock_gettime(ClockId::ThreadCPUTime);
+    Duration::try_from(time).expect("it is not negative")
+}
+
+fn spread(mut times: Vec<[Duration; 2]>) -> String {
+    let [clock, cpu] = [0, 1].map(|kind| {
+        times.sort_by_key(|time| time[kind]);
+        let [median, most] = [times.len() / 2, times.len() - 1].map(|index| times[index][kind]);
+        format!("median {median:.1?}, at most {most:.1?}")
+    });
+    format!("{clock} (CPU: {cpu})")
 }
 
 fn peak_memory() -> Result<String, Box<dyn Error>> {
