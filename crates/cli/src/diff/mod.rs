@@ -92,6 +92,10 @@ impl Compare {
             !self.check || after.totals().calls > 0 || before.totals().calls == 0,
             "the second snapshot has no calls to judge. Did its workload go through the proxy?"
         );
+        ensure!(
+            !self.check || self.before_span.is_none() || before.totals().calls > 0,
+            "history has no calls in the span of --before, so there is nothing to judge by"
+        );
         let was_subtracted = includes(&after, &before);
         let after = if was_subtracted { after.after(&before) } else { after };
         let mut comparison = compare(&before, &after, &gate);

@@ -168,6 +168,8 @@ fn diff_compares_before_and_after_a_moment() {
     let change = serde_json::from_slice::<Value>(&output.stdout).unwrap()["changes"][0].take();
     assert_eq!((output.status.code(), &change["kind"]), (Some(1), &json!("slower")));
     assert_eq!([&change["before"]["calls"], &change["after"]["calls"]], [25, 25]);
+    let too_early = ["diff", "--before", "..2020-01-01", "--after", &after, "--check"];
+    assert_eq!(pgtally(&proxy, &too_early).output().unwrap().status.code(), Some(2));
     let report = run(&mut pgtally(&proxy, &["report", "--from", &start, "--to", &deploy]));
     assert!(report.starts_with("25 calls"), "{report}");
 }
@@ -184,6 +186,8 @@ fn a_period_that_lost_statements_says_so() {
         proxy.json("/api/v1/statements?since=1h")["partial"] == true
     });
     assert!(proxy.json("/api/v1/history")["partial_causes"][0].as_str().unwrap().contains(broken));
+    let spans = ["diff", "--before", "..2020-01-01", "--after", "2020-01-01..", "--json"];
+    assert!(run(&mut pgtally(&proxy, &spans)).contains(broken));
     for format in ["table", "markdown", "json", "csv"] {
         let output =
             pgtally(&proxy, &["report", "--since", "1h", "--format", format]).output().unwrap();

@@ -39,6 +39,9 @@ pub struct Comparison {
     pub over_budget: Option<String>,
     /// Regressions first, then by kind, then by time.
     pub changes: Vec<Change>,
+    /// Whether either side may lack calls that it had, and why.
+    pub partial: bool,
+    pub partial_causes: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

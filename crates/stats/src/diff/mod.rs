@@ -22,6 +22,9 @@ pub fn compare(before: &Snapshot, after: &Snapshot, gate: &Gate) -> Comparison {
         return compare(&before, &after, gate);
     }
     let totals = [before, after].map(|snapshot| snapshot.totals().calls);
+    let causes =
+        BTreeSet::from_iter([before, after].into_iter().flat_map(Snapshot::partial_causes));
+    let partial_causes: Vec<_> = causes.into_iter().map(String::from).collect();
     let (mut before, after) = (profiles(before), profiles(after));
     let replaced = pairing::pairs(&before, &after);
     for (new, old) in &replaced {
@@ -52,7 +55,13 @@ pub fn compare(before: &Snapshot, after: &Snapshot, gate: &Gate) -> Comparison {
         (!a.regression, a.kind).cmp(&(!b.regression, b.kind)).then(time(b).total_cmp(&time(a)))
     });
     let regressed = over_budget.is_some() || changes.iter().any(|change| change.regression);
-    Comparison { regressed, over_budget, changes }
+    Comparison {
+        regressed,
+        over_budget,
+        changes,
+        partial: !partial_causes.is_empty(),
+        partial_causes,
+    }
 }
 
 fn changes(
