@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
+use pgtally_history::CaptureWatch;
 use pgtally_proxy::settings::Settings;
 use pgtally_stats::Snapshot;
 use pgtally_tap::{CaptureFile, Diagnosis, Replay, Server};
@@ -65,11 +66,13 @@ pub fn read(mut captures: Vec<Input>, options: &CaptureOptions) -> Result<Snapsh
 
     let mut progress = Progress::new(size);
     let mut replay = Replay::new(server, settings.unwrap_or_default().for_sessions());
-    let mut is_whole = true;
+    let (mut is_whole, mut pile_ups) = (true, CaptureWatch::default());
     for capture in captures {
         let name = capture.name();
         let source = Watched { source: capture.into_reader()?, progress: &mut progress };
-        let flaw = CaptureFile::open(source).and_then(|mut file| replay.read(&mut file));
+        let flaw = CaptureFile::open(source).and_then(|mut file| {
+            replay.read_watching(&mut file, |registry, work, now| pile_ups.see(registry, work, now))
+        });
         progress.erase();
         if let Some(flaw) = flaw.map_err(|error| anyhow!("cannot read {name}: {error}"))? {
             complain(format_args!("warning: {name}: {flaw}"));
@@ -77,7 +80,8 @@ pub fn read(mut captures: Vec<Input>, options: &CaptureOptions) -> Result<Snapsh
         }
     }
 
-    let (snapshot, figures) = replay.finish();
+    let (mut snapshot, figures) = replay.finish();
+    snapshot.set_incidents(pile_ups.finish().iter().flat_map(serde_json::to_value).collect());
     // What a cut file lacks may have come after the cut.
     let is_useless = is_whole && snapshot.totals().calls == 0;
     match figures.diagnose(server) {

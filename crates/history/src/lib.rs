@@ -20,7 +20,7 @@ mod usage;
 
 pub use chart::{Chart, Point, Split, SplitValue};
 pub use history::History;
-pub use incidents::{Blocker, Incident, IncidentKind, Logins, Victim};
+pub use incidents::{Blocker, CaptureWatch, Incident, IncidentKind, Logins, Victim};
 pub use settings::{MEMORY_BUDGET, Settings};
 pub use span::{Span, parse_time};
 pub use store::SCHEMA_VERSION;

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use pgtally_observe::open_pauses;
+use pgtally_observe::{Work, open_pauses};
 use pgtally_session::Settings;
 use pgtally_stats::units::{MILLISECOND, SECOND};
 use pgtally_stats::{Registry, Snapshot};
@@ -39,6 +39,7 @@ struct Stretch {
     now: u64,
     maintained: u64,
     unmaintained_packets: u32,
+    watched: u64,
 }
 
 impl Replay {
@@ -53,6 +54,15 @@ impl Replay {
     }
 
     pub fn read(&mut self, file: &mut CaptureFile<impl Read>) -> Result<Option<Flaw>, FileError> {
+        self.read_watching(file, |_, _, _| {})
+    }
+
+    /// `watch` sees the connections' work at most once in a second of the capture, and at its end.
+    pub fn read_watching(
+        &mut self,
+        file: &mut CaptureFile<impl Read>,
+        mut watch: impl FnMut(&Registry, &[Work], u64),
+    ) -> Result<Option<Flaw>, FileError> {
         let Some(start) = file.next_time()? else { return file.read(|_| {}) };
         if self.current.as_ref().is_some_and(|stretch| start + DISORDER < stretch.now) {
             self.end_stretch();
@@ -60,10 +70,16 @@ impl Replay {
         let stretch =
             self.current.get_or_insert_with(|| Stretch::new(self.server, &self.settings, start));
         let flaw = file.read(|packet| {
+            // Before the packet, which may be the one that ends a long wait.
+            if packet.time.saturating_sub(stretch.watched) >= SECOND {
+                stretch.show_work(packet.time, &mut watch);
+            }
             stretch.follower.packet(packet);
             stretch.passed(packet.time);
         })?;
         stretch.follower.count_dropped(file.dropped_packets(), stretch.now);
+        stretch.registry.maintain(stretch.now);
+        stretch.show_work(stretch.now.saturating_add(1), &mut watch);
         Ok(flaw)
     }
 
@@ -90,7 +106,19 @@ impl Stretch {
         registry.set_fingerprint_version(settings.folding.version());
         let source = (&*TapSettings::default().name, server);
         let follower = Follower::new(source, settings.clone(), Default::default(), &registry, 1);
-        Stretch { follower, registry, now, maintained: now, unmaintained_packets: 0 }
+        Stretch { follower, registry, now, maintained: now, unmaintained_packets: 0, watched: now }
+    }
+
+    #[cold]
+    fn show_work(&mut self, now: u64, watch: &mut impl FnMut(&Registry, &[Work], u64)) {
+        let work = self.follower.work(now);
+        // A slow call is judged by its statement's earlier ones.
+        if work.iter().any(|one| one.running().is_some() && now.saturating_sub(one.since) >= SECOND)
+        {
+            self.registry.maintain(now);
+        }
+        watch(&self.registry, &work, now);
+        self.watched = now;
     }
 
     #[inline]

@@ -37,6 +37,36 @@ fn a_capture_is_reported_on_its_own_clock() {
 }
 
 #[test]
+fn a_capture_has_its_pile_ups_and_samples() {
+    let done = |tag: &[u8], state: &[u8]| Batch::new().message(b'C', tag).message(b'Z', state);
+    let mut talks = [0, 1, 2, 3].map(|number| {
+        let mut talk = Conversation::new(40000 + number);
+        talk.log_in(&Startup::new()).wait(u64::from(number) * 100 * MILLISECOND);
+        talk
+    });
+    let [holder, victims @ ..] = &mut talks;
+    holder.client(Batch::new().query("BEGIN")).server(done(b"BEGIN\0", b"T"));
+    holder.client(Batch::new().query("LOCK carts")).server(done(b"LOCK TABLE\0", b"T"));
+    holder.wait(60 * SECOND).client(Batch::new().query("COMMIT")).server(done(b"COMMIT\0", b"I"));
+    for victim in victims {
+        victim.query("SELECT 'secret' FROM carts", 60 * SECOND);
+    }
+    let mut segments: Vec<_> = talks.iter_mut().flat_map(Conversation::take).collect();
+    segments.sort_by_key(|segment| segment.time);
+
+    let whole = json(&report(&segments, &["--json", "--details"]).success());
+    let incident = &whole["incidents"][0];
+    assert_eq!(incident["blockers"][0]["statements"], json!(["BEGIN", "LOCK carts"]));
+    assert_eq!(incident["victims"][0]["query"], "SELECT $1 FROM carts");
+    assert!(incident["waiting"] == 3 && incident["ended"].is_string(), "{incident}");
+    assert_eq!(whole["statements"][0]["samples"][0]["ms"], 60_000.0);
+
+    let up_to_the_commit = report(&segments[..segments.len() - 4], &[]).success();
+    assert_has(&up_to_the_commit, &["Pile-up on main", "not over"]);
+    assert!(!up_to_the_commit.contains("secret"));
+}
+
+#[test]
 fn an_idle_connection_keeps_its_prepared_statements_across_rotated_files() {
     let mut talk = shop();
     let answer = |batch: Batch| batch.message(b'Z', b"I");
