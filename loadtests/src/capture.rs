@@ -10,7 +10,7 @@ use pgtally_testkit::{Process, Signal, Value, eventually, network, tools, try_ru
 use tempfile::TempDir;
 
 use crate::case::Bound;
-use crate::contender::Endpoint;
+use crate::endpoint::Endpoint;
 use crate::load::Pgbench;
 use crate::report::{Summary, Table, Targets, figure};
 use crate::rig::Rig;

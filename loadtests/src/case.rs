@@ -1,6 +1,6 @@
 //! The description of a measurement: who runs which load, and which ratios are wanted of it.
 
-use crate::contender::Kind;
+use crate::kind::Kind;
 use crate::load::Load;
 
 pub struct Experiment {

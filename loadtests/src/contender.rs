@@ -1,51 +1,16 @@
 //! Starts what stands between the load and the server.
 
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::Result;
-use clap::ValueEnum;
 use pgtally_testkit::{Config, Process, Proxy, network};
 
 use crate::case::{Arm, Sockets};
+use crate::endpoint::{Endpoint, Upstream, ssl_mode};
+use crate::kind::Kind;
 use crate::peers;
 use crate::rig::Rig;
 use crate::stubs::Stub;
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-#[value(rename_all = "snake_case")]
-pub enum Kind {
-    /// No proxy
-    Direct,
-    /// No proxy, with pg_stat_statements
-    Pgss,
-    /// HAProxy in TCP mode, one thread
-    Haproxy,
-    /// PgBouncer in session mode
-    Pgbouncer,
-    /// A minimal blind relay on epoll
-    Floor,
-    /// A minimal blind relay on io_uring, with multishot receives
-    RingFloor,
-    /// A blind relay on tokio's current-thread runtime
-    Tokio,
-    /// pgtally on epoll
-    Epoll,
-    /// pgtally on io_uring
-    IoUring,
-    /// No proxy, beside a loop that reads a packet ring and does nothing else
-    Capture,
-    /// No proxy, beside pgtally's tap
-    Tap,
-}
-
-/// The server behind the contenders.
-#[derive(Clone, Copy)]
-pub struct Upstream {
-    pub port: u16,
-    pub tls: bool,
-    pub is_stand_in: bool,
-}
 
 pub struct Contender {
     pub endpoint: Endpoint,
@@ -54,50 +19,11 @@ pub struct Contender {
     _stand_in: Option<Stub>,
 }
 
-/// Where and how a client connects.
-pub struct Endpoint {
-    /// An address, or a socket's folder.
-    pub host: String,
-    pub port: u16,
-    tls: bool,
-    pg_stat_statements: bool,
-}
-
 enum Middle {
     Nothing,
     Peer(Process),
     Stub(Stub),
     Pgtally(Proxy),
-}
-
-impl Kind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Kind::Direct => "direct",
-            Kind::Pgss => "pgss",
-            Kind::Haproxy => "haproxy",
-            Kind::Pgbouncer => "pgbouncer",
-            Kind::Floor => "floor",
-            Kind::RingFloor => "ring_floor",
-            Kind::Tokio => "tokio",
-            Kind::Epoll => "epoll",
-            Kind::IoUring => "io_uring",
-            Kind::Capture => "capture",
-            Kind::Tap => "tap",
-        }
-    }
-
-    pub fn is_pgtally(self) -> bool {
-        self.is_driver() || self == Kind::Tap
-    }
-
-    pub fn is_driver(self) -> bool {
-        matches!(self, Kind::Epoll | Kind::IoUring)
-    }
-
-    pub fn captures(self) -> bool {
-        matches!(self, Kind::Capture | Kind::Tap)
-    }
 }
 
 impl Contender {
@@ -168,21 +94,6 @@ impl Contender {
     }
 }
 
-impl Endpoint {
-    pub fn tcp(port: u16) -> Endpoint {
-        Endpoint { host: "127.0.0.1".into(), port, tls: false, pg_stat_statements: false }
-    }
-
-    /// Points a libpq program here.
-    pub fn aim(&self, command: &mut Command) {
-        command.env("PGHOST", &self.host).env("PGPORT", self.port.to_string());
-        command.env("PGSSLMODE", ssl_mode(self.tls)).env("PGGSSENCMODE", "disable");
-        if self.pg_stat_statements {
-            command.env("PGOPTIONS", "-c compute_query_id=on -c pg_stat_statements.track=top");
-        }
-    }
-}
-
 fn configure(rig: &Rig, arm: &Arm, upstream: Upstream, folder: &Path) -> Config {
     let mut config = match arm.sockets {
         Sockets::Unix => Config::new(rig.postgres.socket().display()),
@@ -199,8 +110,4 @@ fn configure(rig: &Rig, arm: &Arm, upstream: Upstream, folder: &Path) -> Config 
         .top(&format!("workers = {}", arm.workers))
         .proxy(&format!("upstream_tls = '{}'", ssl_mode(upstream.tls)))
         .set("stats", &arm.stats)
-}
-
-fn ssl_mode(tls: bool) -> &'static str {
-    if tls { "require" } else { "disable" }
 }

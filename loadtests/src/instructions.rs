@@ -9,8 +9,9 @@ use pgtally_testkit::{Config, Proxy, tools, try_run};
 use tempfile::TempDir;
 
 use crate::case::{Bound, OFF};
-use crate::contender::{Endpoint, Kind};
+use crate::endpoint::Endpoint;
 use crate::experiments::{CALL, ORM, SET, with_argument};
+use crate::kind::Kind;
 use crate::load::{Load, Pgbench};
 use crate::procfs;
 use crate::report::{Table, Targets, figure};
@@ -129,7 +130,7 @@ fn config(rig: &Rig, stats: &str) -> Config {
 fn cycles_per_query(rig: &Rig, proxy: &Proxy, pgbench: Pgbench) -> Result<f64> {
     let folder = TempDir::new()?;
     let mut load =
-        Load::Pgbench(pgbench).start(rig, &Endpoint::tcp(proxy.port()), folder.path())?;
+        Load::Pgbench(pgbench).start(&rig.postgres, &Endpoint::tcp(proxy.port()), folder.path())?;
     load.slice(Duration::from_millis(700))?;
     let slice = load.finish()?.slices.remove(0);
     let megahertz = procfs::number(&fs::read_to_string("/proc/cpuinfo")?, "cpu MHz");

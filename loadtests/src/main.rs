@@ -3,10 +3,12 @@
 mod capture;
 mod case;
 mod contender;
+mod endpoint;
 mod experiments;
 mod faults;
 mod framing;
 mod instructions;
+mod kind;
 mod load;
 mod memory;
 mod peers;
@@ -15,6 +17,7 @@ mod pgtally;
 mod procfs;
 mod race;
 mod report;
+mod results;
 mod rig;
 mod stubs;
 mod suite;
@@ -30,7 +33,7 @@ use pgtally_testkit::tools::workspace;
 use pgtally_testkit::{build_release_proxy, network};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::contender::Kind;
+use crate::kind::Kind;
 use crate::pgtally::Pgtally;
 use crate::report::Report;
 

@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use pgtally_testkit::{PASSWORD, PATIENCE, Process, USER, free_port, poll, tools};
 
-use crate::contender::Upstream;
+use crate::endpoint::Upstream;
 use crate::rig::Rig;
 
 /// The process and its port.

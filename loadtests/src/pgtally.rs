@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use pgtally_testkit::{Config, Proxy, Value, build_release_proxy, network};
 
 use crate::case::Arm;
-use crate::contender::Kind;
+use crate::kind::Kind;
 
 pub struct Pgtally {
     binary: PathBuf,

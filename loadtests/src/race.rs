@@ -13,12 +13,15 @@ use rand::seq::SliceRandom;
 use tempfile::TempDir;
 
 use crate::case::{Arm, Case};
-use crate::contender::{Contender, Kind, Upstream};
+use crate::contender::Contender;
+use crate::endpoint::Upstream;
+use crate::kind::Kind;
 use crate::load::{Load, Outcome, Running, Slice};
 use crate::perf::{self, Counters, Perf};
 use crate::pgtally::{Counts, unobserved_connections};
 use crate::procfs::{Threads, Usage};
 use crate::report::{self, quantile};
+use crate::results::{ArmResult, Kept, Round};
 use crate::rig::Rig;
 use crate::stubs::Stub;
 
@@ -29,33 +32,6 @@ pub struct Pace<'a> {
     pub min_rounds: usize,
     /// Flame graphs of pgtally go to files whose paths begin like this.
     pub flame: Option<&'a Path>,
-}
-
-pub struct ArmResult {
-    pub label: String,
-    pub is_pgtally: bool,
-    pub rounds: Vec<Round>,
-    /// Per query.
-    pub counters: Counters,
-    pub kept: Option<Kept>,
-    /// Why the arm did not do the job that it is measured for.
-    pub fault: Option<String>,
-}
-
-/// Times are microseconds. `None` where there is no proxy, or too little finished.
-pub struct Round {
-    pub queries_per_second: f64,
-    pub p50: Option<f64>,
-    pub p99: Option<f64>,
-    pub cpu_per_query: Option<f64>,
-    pub switches_per_query: Option<f64>,
-}
-
-/// What pgtally holds at the end.
-pub struct Kept {
-    pub entries: usize,
-    pub calls: u64,
-    pub recorded: u64,
 }
 
 pub fn run(rig: &Rig, case: &Case, pace: &Pace<'_>) -> Result<Vec<ArmResult>> {
@@ -134,7 +110,7 @@ impl<'a> Runner<'a> {
             }
         }
         let load = arm.load.as_ref().unwrap_or(&case.load);
-        let load = load.start(rig, &contender.endpoint, folder.path())?;
+        let load = load.start(&rig.postgres, &contender.endpoint, folder.path())?;
         Ok(Runner { load, contender, folder, arm, usage: Vec::new() })
     }
 

@@ -1,7 +1,5 @@
 //! What all cases share: one server with its data, a certificate, and the binary under test.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use pgtally_testkit::{Authority, Leaf, Postgres, Witness, try_run};
 
@@ -38,11 +36,6 @@ impl Rig {
         Ok(rig)
     }
 
-    /// The table `wide` in COPY's text format.
-    pub fn wide_file(&self) -> PathBuf {
-        self.postgres.folder().join("wide.copy")
-    }
-
     fn fill(&self) -> Result<()> {
         let postgres = &self.postgres;
         try_run(
@@ -50,7 +43,7 @@ impl Rig {
         )?;
         load::prepare_sysbench(postgres)?;
         postgres.sql(include_str!("../schema.sql"));
-        postgres.sql(&format!("COPY wide TO '{}'", self.wide_file().display()));
+        postgres.sql(&format!("COPY wide TO '{}'", load::wide_file(postgres).display()));
         postgres.sql("VACUUM (FREEZE, ANALYZE)");
         postgres.sql("CHECKPOINT");
         Ok(())

@@ -6,7 +6,7 @@ use super::clients;
 use crate::case::Bound::{AtLeast, AtMost, Below};
 use crate::case::Metric::{Cpu, P99, Throughput};
 use crate::case::{Arm, Case, Experiment, Sockets};
-use crate::contender::Kind::{self, *};
+use crate::kind::Kind::{self, *};
 use crate::load::{Generator, Load, Neighbours, Pgbench, Psql};
 use crate::stubs::stream_query;
 

@@ -5,7 +5,7 @@ use super::clients;
 use crate::case::Bound::AtLeast;
 use crate::case::Metric::{Cpu, Throughput};
 use crate::case::{Arm, Case, Experiment};
-use crate::contender::Kind::{self, *};
+use crate::kind::Kind::{self, *};
 use crate::load::{Load, Pgbench, Psql, Sysbench};
 
 pub const CALL: &str = "CALL test(:x)";

@@ -4,7 +4,7 @@ use super::{ORM, clients};
 use crate::case::Bound::{AtLeast, AtMost};
 use crate::case::Metric::{Cpu, Throughput};
 use crate::case::{Arm, Case, Experiment};
-use crate::contender::Kind::*;
+use crate::kind::Kind::*;
 use crate::load::{Generator, Load, Pgbench, Psql};
 
 const SLICE_FACTOR: u64 = 3;

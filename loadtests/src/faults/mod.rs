@@ -15,7 +15,7 @@ use pgtally_testkit::{Config, Postgres, Proxy, Signal, Successors};
 use self::audit::Audit;
 use self::clients::Crowd;
 use self::injuries::wait;
-use crate::contender::Kind;
+use crate::kind::Kind;
 use crate::pgtally::{Counts, Pgtally, unobserved_connections};
 use crate::procfs::{descriptors, resident_bytes};
 use crate::report::{Report, Summary, Table, figure};

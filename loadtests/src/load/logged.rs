@@ -14,7 +14,7 @@ use pgtally_testkit::{DATABASE, PASSWORD, PATIENCE, Postgres, Process, Signal, U
 use pgtally_testkit::{poll, tools, try_run};
 
 use super::{Outcome, Running, Slice};
-use crate::contender::Endpoint;
+use crate::endpoint::Endpoint;
 
 #[derive(Clone)]
 pub struct Pgbench {

@@ -10,14 +10,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
+use pgtally_testkit::Postgres;
 
-use crate::contender::Endpoint;
-use crate::rig::Rig;
+use crate::endpoint::Endpoint;
 
 pub use generator::{Client, Generator};
 pub use logged::{Pgbench, Sysbench, prepare_sysbench};
 pub use neighbours::Neighbours;
-pub use psql::Psql;
+pub use psql::{Psql, wide_file};
 
 #[derive(Clone)]
 pub enum Load {
@@ -51,13 +51,16 @@ pub struct Slice {
 
 impl Load {
     /// Keeps its files in `folder`.
-    pub fn start(&self, rig: &Rig, endpoint: &Endpoint, folder: &Path) -> Result<Box<dyn Running>> {
+    pub fn start(
+        &self,
+        postgres: &Postgres,
+        endpoint: &Endpoint,
+        folder: &Path,
+    ) -> Result<Box<dyn Running>> {
         Ok(match self {
-            Load::Pgbench(pgbench) => Box::new(pgbench.start(&rig.postgres, endpoint, folder)?),
-            Load::Sysbench(sysbench) => {
-                Box::new(sysbench.start(&rig.postgres, endpoint, folder)?)
-            }
-            Load::Psql(psql) => Box::new(psql.start(rig, endpoint, folder)?),
+            Load::Pgbench(pgbench) => Box::new(pgbench.start(postgres, endpoint, folder)?),
+            Load::Sysbench(sysbench) => Box::new(sysbench.start(postgres, endpoint, folder)?),
+            Load::Psql(psql) => Box::new(psql.start(postgres, endpoint, folder)?),
             Load::Neighbours(neighbours) => Box::new(neighbours.start(endpoint.port)),
             Load::Generator(generator) => Box::new(generator.start(endpoint.port)?),
         })

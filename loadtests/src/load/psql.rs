@@ -1,20 +1,19 @@
 //! psql. A slice is one whole run of a script, timed by `\timing`, which leaves the login out.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use pgtally_testkit::try_run;
+use pgtally_testkit::{Postgres, try_run};
 
 use super::{Outcome, Running, Slice};
-use crate::contender::Endpoint;
-use crate::rig::Rig;
+use crate::endpoint::Endpoint;
 
 #[derive(Clone)]
 pub struct Psql {
-    /// `WIDE_FILE` stands for [`Rig::wide_file`].
+    /// `WIDE_FILE` stands for [`wide_file`].
     pub line: &'static str,
     pub repeats: usize,
 }
@@ -25,12 +24,18 @@ pub struct Runs {
     slices: Vec<Slice>,
 }
 
+/// The table `wide` in COPY's text format.
+pub fn wide_file(postgres: &Postgres) -> PathBuf {
+    postgres.folder().join("wide.copy")
+}
+
 impl Psql {
-    pub fn start(&self, rig: &Rig, endpoint: &Endpoint, folder: &Path) -> Result<Runs> {
-        let line = self.line.replace("WIDE_FILE", &rig.wide_file().display().to_string()) + "\n";
+    pub fn start(&self, postgres: &Postgres, endpoint: &Endpoint, folder: &Path) -> Result<Runs> {
+        let line =
+            self.line.replace("WIDE_FILE", &wide_file(postgres).display().to_string()) + "\n";
         let script = folder.join("script.sql");
         fs::write(&script, format!("\\timing on\n\\o /dev/null\n{}", line.repeat(self.repeats)))?;
-        let mut command = rig.postgres.psql(endpoint.port);
+        let mut command = postgres.psql(endpoint.port);
         endpoint.aim(command.arg("-f").arg(script));
         Ok(Runs { command, repeats: self.repeats, slices: Vec::new() })
     }

@@ -1,7 +1,7 @@
 //! A case as two bar charts side by side: medians, with the quartiles as whiskers.
 
 use super::{Summary, escape_xml, figure};
-use crate::race::ArmResult;
+use crate::results::ArmResult;
 
 pub fn plot(title: &str, results: &[ArmResult]) -> String {
     let height = TOP + ROW * results.len() + 12;

@@ -1,6 +1,6 @@
 //! Medians and their spread. Nothing here assumes a distribution.
 
-use crate::race::{ArmResult, Round};
+use crate::results::{ArmResult, Round};
 
 #[derive(Clone, Copy)]
 pub struct Summary {

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use super::Summary;
 use crate::case::Case;
-use crate::race::{ArmResult, Round};
+use crate::results::{ArmResult, Round};
 
 /// Columns without any value are left out.
 pub struct Table {

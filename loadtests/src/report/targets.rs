@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use super::{Summary, Table};
 use crate::case::{Bound, Case, Metric};
-use crate::race::ArmResult;
+use crate::results::ArmResult;
 
 #[derive(Default)]
 pub struct Targets {
