@@ -33,7 +33,7 @@ impl ReportedDialect {
         match name {
             b"client_encoding" => {
                 let encoding = Encoding::recognize(value);
-                self.knows_encoding = encoding.is_some();
+                self.knows_encoding = encoding.is_some_and(|known| !known.has_two_backslashes());
                 self.likely.encoding = encoding.unwrap_or_default();
             }
             b"standard_conforming_strings" => {

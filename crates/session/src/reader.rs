@@ -128,6 +128,8 @@ impl Reader {
 
     /// Whether a server has parsed a statement with this fingerprint, for any thread.
     pub(crate) fn was_parsed(&self, statement: &Statement) -> bool {
+        // One that is cut in doubt shares its fingerprint with all that begin alike.
+        let statement = statement.whole.as_ref().map_or(statement, |whole| &whole.statement);
         statement.is_parsed() || self.parsed.contains(statement.key())
     }
 

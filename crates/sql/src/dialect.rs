@@ -44,6 +44,12 @@ impl Encoding {
         known.find(|(_, (known, ..))| plain(known.as_bytes()) == name).map(|(index, _)| Self(index))
     }
 
+    /// Whether a UTF8 server, and no other, also converts the character 0x815F to a backslash.
+    /// Such an encoding does not settle where a string ends.
+    pub fn has_two_backslashes(self) -> bool {
+        ENCODINGS[usize::from(self.0)].0 == "SHIFT_JIS_2004"
+    }
+
     /// An encoding for each way in which the lexer can step through bytes.
     pub(crate) fn one_of_each_layout() -> impl Iterator<Item = Self> {
         let all = (0..ENCODINGS.len() as u8).map(Self);

@@ -41,6 +41,9 @@ impl Reading {
 
     #[inline(never)]
     fn compare(sql: &[u8], likely: Dialect, truncated: bool) -> Self {
+        if likely.encoding.has_two_backslashes() && second_backslash_may_escape_a_quote(sql) {
+            return Self { dialect: likely, doubt: first_string(sql, likely) };
+        }
         let all = dialects_that_can_differ(sql, likely);
         if all.len() == 1 {
             return Self { dialect: likely, doubt: None };
@@ -84,7 +87,8 @@ pub fn has_stray_quote(sql: &[u8], dialect: Dialect, truncated: bool) -> bool {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mark {
     String,
-    /// A string, a quoted name or a comment that never ends.
+    /// A string, a quoted name or a comment that never ends, or a parameter or a dollar tag that
+    /// the end of the text has cut in two.
     Unterminated,
     /// A backslash or a dollar sign that belongs to no token, which the server never accepts.
     Bare,
@@ -100,6 +104,12 @@ fn marks(sql: &[u8], dialect: Dialect) -> impl Iterator<Item = (Mark, Range<usiz
                 Class::End => return None,
                 Class::String if lexer.unterminated => Mark::Unterminated,
                 Class::String => Mark::String,
+                Class::Operator
+                    if lexer.token.hash == hash::symbol(b'$')
+                        && lexer.letters_end(lexer.token.end) == sql.len() =>
+                {
+                    Mark::Unterminated
+                }
                 Class::Operator if [b'\\', b'$'].map(hash::symbol).contains(&lexer.token.hash) => {
                     Mark::Bare
                 }
@@ -119,6 +129,10 @@ fn difference(sql: &[u8], one: Dialect, other: Dialect) -> Option<usize> {
             return pair.into_iter().flatten().map(|(_, token)| token.start).min();
         }
     }
+}
+
+fn second_backslash_may_escape_a_quote(sql: &[u8]) -> bool {
+    sql.windows(3).any(|bytes| matches!(bytes, [0x81, 0x5f, b'\'' | b'\\']))
 }
 
 /// `likely` first, and then the dialects that could end a string of `sql` elsewhere.

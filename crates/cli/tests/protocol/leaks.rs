@@ -68,6 +68,20 @@ fn stray_quotes_leak_nothing() {
     }
 }
 
+/// Python's codec writes every backslash as this character.
+#[test]
+fn a_character_that_the_server_converts_to_a_backslash_leaks_nothing() {
+    let proxy = proxy_for(SERVER.port());
+    let startup = Startup::new().parameter("client_encoding", "SHIFT_JIS_2004");
+    let mut client =
+        Script::connect_with(proxy.port(), &startup.parameter("backslash_quote", "on"));
+    let reply = client.query(b"SELECT E'it\x81\x5f's SECRET and o\x81\x5f'k'");
+    assert_eq!(reply.value(), "it's SECRET and o'k");
+    client.query(b"SELECT E'C:\x81\x5f\x81\x5fUsers' AS folder");
+    assert_eq!(proxy.statement("SELECT $1 AS folder")["calls"], 1);
+    assert_no_leak(&proxy, "");
+}
+
 #[test]
 fn a_reload_of_the_server_leaks_nothing() {
     for installation in [Installation::newest(), Installation::oldest()] {

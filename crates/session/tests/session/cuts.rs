@@ -107,6 +107,34 @@ fn a_text_in_doubt_is_whole_only_in_a_dialect_that_is_known_and_confirmed() {
 }
 
 #[test]
+fn a_text_in_doubt_is_not_proven_by_another_that_begins_alike() {
+    let mut pair = reporting("on");
+    pair.ask(r"SELECT a, 'b\' AS c -- '", &[&selected()]);
+    for fields in ["C22021", "C42601"] {
+        pair.ask(IN_DOUBT, &[&error(fields)]);
+    }
+    assert_eq!(pair.calls(), ["SELECT a, $1 AS c", "SELECT a,", "SELECT a,"]);
+}
+
+#[test]
+fn no_value_shows_wherever_reading_stops() {
+    for (standard, sql) in [
+        ("on", r"SELECT 'C:\', 'secret', $1, $tag$x$tag$ /* c */, U&'d', E'\''"),
+        ("off", r"SELECT 'a\' secret', $1, $tag$x$tag$ /* c */, 'b\''"),
+    ] {
+        for max_observed_bytes in 0..sql.len() {
+            let settings = Settings { max_observed_bytes, ..Settings::default() };
+            let mut pair = Pair::with(settings, Budgets::default());
+            let reports = [setting("client_encoding", "UTF8"), setting(STANDARD, standard)];
+            pair.server(0, &[&reports.concat(), IDLE]);
+            pair.ask(sql, &[&selected()]);
+            let shown = pair.calls().remove(0);
+            assert!(!shown.contains("secret"), "{shown} of {}", &sql[..max_observed_bytes]);
+        }
+    }
+}
+
+#[test]
 fn any_statement_of_a_pipeline_but_begin_and_savepoint_may_change_the_dialect() {
     let (whole, cut) = ("SELECT a, $1 AS secret", "SELECT a, /* ... */");
     for (before, shown) in

@@ -9,7 +9,7 @@ use crate::name;
 
 impl Lexer<'_> {
     /// Where the letters, digits and underscores from `at` on end.
-    pub(super) fn letters_end(&self, mut at: usize) -> usize {
+    pub(crate) fn letters_end(&self, mut at: usize) -> usize {
         loop {
             match self.byte(at) {
                 b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' => at += 1,
