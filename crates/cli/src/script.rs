@@ -15,7 +15,8 @@ pub struct Script<'a> {
     /// All that follows `sql`.
     rest: &'a str,
     script: &'a str,
-    rows_follow: bool,
+    /// How many `COPY`s on the current line are followed by rows.
+    copies: usize,
     normalizer: Normalizer,
     dialect: Dialect,
     /// Rows ran to the end of the script, with no line to close them.
@@ -24,19 +25,19 @@ pub struct Script<'a> {
 
 impl<'a> Script<'a> {
     pub fn new(script: &'a str, normalizer: Normalizer, dialect: Dialect) -> Self {
-        let (rows_follow, ended_in_rows) = (false, false);
-        Script { sql: "", rest: script, script, rows_follow, normalizer, dialect, ended_in_rows }
+        let (copies, ended_in_rows) = (0, false);
+        Script { sql: "", rest: script, script, copies, normalizer, dialect, ended_in_rows }
     }
 
     /// Moves past a backslash command, and past the rows that begin on the next line.
     fn skip_to_sql(&mut self) {
         if let Some(rest) = self.rest.strip_prefix(r"\;") {
             self.rest = rest;
-        } else if self.rows_follow || self.rest.starts_with('\\') {
+        } else if self.copies > 0 || self.rest.starts_with('\\') {
             let line;
             (line, self.rest) = self.rest.split_once('\n').unwrap_or((self.rest, ""));
-            let command = line.strip_prefix('\\').unwrap_or_default();
-            if std::mem::take(&mut self.rows_follow) || copies_from_stdin(command) {
+            let commands = line.split('\\').skip(1).filter(|command| copies_from_stdin(command));
+            for _ in 0..std::mem::take(&mut self.copies) + commands.count() {
                 self.skip_rows();
             }
         }
@@ -55,7 +56,7 @@ impl<'a> Script<'a> {
 
     /// Leaves only the rest of this line to be read as SQL.
     fn expect_rows(&mut self) {
-        self.rows_follow = true;
+        self.copies += 1;
         if let Some(line) = self.sql.find('\n') {
             let after = self.sql.len() - line + self.rest.len();
             (self.sql, self.rest) = (&self.sql[..line], &self.script[self.script.len() - after..]);
@@ -77,7 +78,7 @@ impl Iterator for Script<'_> {
         let sql;
         (sql, self.sql) = self.sql.split_at(statement.end);
         let query = self.normalizer.text(sql.as_bytes(), self.dialect);
-        if !self.rows_follow && copies_from_stdin(&query) {
+        if copies_from_stdin(&query) {
             self.expect_rows();
         }
         Some(Normalized { fingerprint: statement.fingerprint, query })
@@ -89,6 +90,9 @@ fn copies_from_stdin(command: &str) -> bool {
     let is_in_word = |character: char| character.is_alphanumeric() || "_'\"./".contains(character);
     let words: Vec<_> = command.split(|c| !is_in_word(c)).filter(|word| !word.is_empty()).collect();
     // The server's grammar takes STDOUT for STDIN.
-    let is_source = |pair: &[&str]| matches!(pair, ["FROM", "STDIN" | "PSTDIN" | "STDOUT"]);
+    let is_source = |pair: &[&str]| {
+        (pair[0] == "FROM" || pair[0].ends_with("\"FROM"))
+            && matches!(pair[1], "STDIN" | "PSTDIN" | "STDOUT")
+    };
     words.first() == Some(&"COPY") && words.windows(2).any(is_source)
 }

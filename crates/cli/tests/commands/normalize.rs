@@ -58,6 +58,9 @@ fn rows_are_skipped_however_their_copy_is_written() {
         "COPY t FROM STDOUT; -- the server reads this as STDIN",
         r"COPY t FROM STDIN \g",
         "SELECT 1 \\gset\n\\copy t from stdin",
+        r#"COPY "t"FROM STDIN;"#,
+        r"\echo loading \copy t from stdin",
+        "COPY a FROM STDIN; COPY b FROM STDIN;\nsecret;\n\\.",
     ] {
         let closed = queries(&[], &format!("{copy}\r\no'secret;\tsecret\r\n\\.\r\nTABLE t;"));
         assert_eq!(closed.last().unwrap(), "TABLE t", "{copy}");
