@@ -49,7 +49,8 @@ fn find_fault(rig: &Rig, steps: &[Batch], piece: usize) -> Option<String> {
     let conversation = steps.iter().fold(Batch::new(), |all, step| all.raw(step.as_ref()));
     let conversation = conversation.sync().terminate();
     let play = |mut client: Script| {
-        conversation.as_ref().chunks(piece).for_each(|bytes| client.send(bytes));
+        // The server may close first: in 9.5, a `ROLLBACK TO` outside a block can be FATAL.
+        _ = conversation.as_ref().chunks(piece).try_for_each(|bytes| client.try_send(bytes));
         client.until_closed()
     };
     rig.reset();
