@@ -3,6 +3,7 @@
 mod demo;
 mod dist;
 mod lint;
+mod orms;
 mod regress;
 mod setup;
 mod systemd;
@@ -26,6 +27,8 @@ enum Task {
     Lint,
     /// Play a folder of psql scripts directly and through the proxy, and compare the output
     Regress(regress::Options),
+    /// Count the entries that the code paths of real ORMs make
+    Orms(orms::Options),
     /// Run the load tests
     #[command(disable_help_flag = true)]
     Bench(PassedOn),
@@ -59,6 +62,10 @@ fn main() -> Result<()> {
         Task::Lint => {
             setup::for_lints()?;
             lint::run()
+        }
+        Task::Orms(options) => {
+            setup::for_tests()?;
+            orms::run(&options)
         }
         Task::Regress(options) => {
             setup::for_regress()?;

@@ -38,6 +38,23 @@ fn sqlalchemy_with_asyncpg() {
     entries_stop_growing("sqlalchemy_shop.py", "asyncpg");
 }
 
+#[test]
+fn code_paths_whose_shape_comes_from_their_data_make_at_most_two_entries() {
+    let postgres = Postgres::start();
+    postgres.sql(include_str!("crates.sql"));
+    let proxy = Proxy::start(env!("CARGO_BIN_EXE_pgtally"), Config::new(postgres.address()));
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/orm/paths.py");
+    for (path, expected) in
+        [("psycopg2 insert lists", 1), ("sqlalchemy or of pairs", 2), ("sqlalchemy union all", 2)]
+    {
+        run(postgres.aim(tools::python().arg(&script).args([path, "40"]), proxy.port()));
+        let mut entries = proxy.statements();
+        entries.retain(|entry| entry["query"].to_string().contains("crates"));
+        assert_eq!(entries.len(), expected, "{path}: {entries:#?}");
+        proxy.reset();
+    }
+}
+
 fn entries_stop_growing(script: &str, driver: &str) {
     let postgres = Postgres::start();
     let proxy = Proxy::start(env!("CARGO_BIN_EXE_pgtally"), Config::new(postgres.address()));

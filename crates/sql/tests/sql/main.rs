@@ -8,6 +8,7 @@ mod folding;
 mod golden;
 mod kinds;
 mod limits;
+mod orms;
 mod properties;
 mod tags;
 mod upgrade;

@@ -21,6 +21,9 @@ pub struct Options {
     /// A line for the proxy's `[stats]` table, such as 'track_planning = true'
     #[arg(long, value_name = "LINE")]
     stats: Vec<String>,
+    /// Use this `pgtally`, and build none
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -28,7 +31,7 @@ pub fn run(options: &Options) -> Result<()> {
     let folder = folder.with_context(|| format!("cannot open {}", options.folder.display()))?;
     let scripts = scripts_in(&folder, &options.names)?;
     let player = Player {
-        binary: build_proxy()?,
+        binary: options.binary.clone().map_or_else(build_proxy, Ok)?,
         installation: Installation::try_newest()?,
         stats: options.stats.join("\n"),
         folder,
