@@ -1,5 +1,6 @@
 //! The project's own commands: `cargo xtask help` lists them.
 
+mod apps;
 mod demo;
 mod dist;
 mod lint;
@@ -29,6 +30,8 @@ enum Task {
     Regress(regress::Options),
     /// Count the entries that the code paths of real ORMs make
     Orms(orms::Options),
+    /// Measure the precision and recall of N+1 findings on Wagtail and Redmine
+    Apps(apps::Options),
     /// Run the load tests
     #[command(disable_help_flag = true)]
     Bench(PassedOn),
@@ -71,6 +74,7 @@ fn main() -> Result<()> {
             setup::for_regress()?;
             regress::run(&options)
         }
+        Task::Apps(options) => apps::run(&options),
         Task::Bench(_) => {
             setup::for_bench()?;
             let run = ["run", "--release", "--package", "pgtally-loadtests", "--"];

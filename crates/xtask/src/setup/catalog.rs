@@ -80,6 +80,15 @@ pub const LIBCLANG: Tool = Tool {
     is_fit: || succeeds("sh", &["-c", r"/sbin/ldconfig -p | grep -qE 'libclang(-[0-9]+)?\.so'"]),
     ..tool("libclang", &[], &[Source::DebianAsRoot(&["libclang-dev"])])
 };
+/// Debian 12's; `apps/redmine_site` is written for its Rails.
+pub const REDMINE: Tool = Tool {
+    is_fit: || tools::cache().join("debian/usr/share/redmine").is_dir(),
+    ..tool(
+        "Redmine 5.0",
+        &[],
+        &[Source::Debian(&["redmine=5.0.4-*", "redmine-pgsql", "puma", "ruby-marginalia"])],
+    )
+};
 
 pub const PYTHON: Tool = Tool {
     is_fit: || succeeds("python3", &["-c", "import sys; assert sys.version_info >= (3, 11)"]),

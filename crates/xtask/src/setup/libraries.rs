@@ -1,4 +1,4 @@
-//! The Python and Node.js libraries, at the versions pinned in `crates/xtask/tools`.
+//! The Python and Node.js libraries, at the versions pinned in `crates/xtask`.
 
 use std::fs;
 use std::path::Path;
@@ -10,8 +10,15 @@ use pgtally_testkit::{tools, try_run};
 use super::debian::{Debian, files_in};
 
 pub fn python(debian: &mut Debian) -> Result<()> {
-    let requirements = include_str!("../../tools/requirements.txt");
-    renew("python", requirements, |folder| {
+    virtual_environment("python", include_str!("../../tools/requirements.txt"), debian)
+}
+
+pub fn wagtail(debian: &mut Debian) -> Result<()> {
+    virtual_environment("wagtail", include_str!("../../apps/wagtail_site/requirements.txt"), debian)
+}
+
+fn virtual_environment(name: &str, requirements: &str, debian: &mut Debian) -> Result<()> {
+    renew(name, requirements, |folder| {
         let create = |options: &[&str]| {
             try_run(tools::command("python3").args(["-m", "venv"]).args(options).arg(folder))
         };

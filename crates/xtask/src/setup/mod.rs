@@ -21,6 +21,14 @@ pub fn for_regress() -> Result<()> {
     Setup::begin()?.newest_postgres()
 }
 
+pub fn for_apps() -> Result<()> {
+    let mut setup = Setup::begin()?;
+    setup.newest_postgres()?;
+    setup.require(&[catalog::IP, catalog::UNSHARE, catalog::TCPDUMP])?;
+    setup.require(&[catalog::PYTHON, catalog::REDMINE])?;
+    libraries::wagtail(&mut setup.debian)
+}
+
 pub fn for_bench() -> Result<()> {
     let mut setup = Setup::begin()?;
     setup.newest_postgres()?;
