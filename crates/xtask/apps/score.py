@@ -79,6 +79,16 @@ class Recording:
                 longest[fingerprint] = long[-1]
         return longest
 
+    def bodies(self) -> dict[tuple[str, frozenset[str]], set[str]]:
+        """The statements of long loops, by their page and parents."""
+        bodies = defaultdict(set)
+        for fingerprint, all_of_it in self.loops.items():
+            for one in all_of_it:
+                if one.loop.parents and len(one.loop.positions) >= LONG_LOOP:
+                    path = re.sub(r"\d+", "N", one.page.partition("?")[0])
+                    bodies[path, frozenset(one.loop.parents)].add(fingerprint)
+        return bodies
+
     def describe(self, fingerprint: str) -> str:
         query = self.queries.get(fingerprint, "(not in the log)").replace('"', "")
         return f"{fingerprint} {re.sub(r'^SELECT .{40,}? FROM', 'SELECT … FROM', query)[:170]}"
@@ -119,12 +129,19 @@ def score(recording: Recording, findings: list[Any]) -> list[str]:
             for parent in sorted(occurrence.loop.parents):
                 print(f"    true parent: {recording.describe(parent)}")
     found = wanted.keys() & named.keys()
-    with_parent = sum(bool(named[one] & recording.parents(one)) for one in found)
+    bodies = recording.bodies()
+    bodies_found = 0
+    for (path, parents), statements in bodies.items():
+        if any(named.get(statement, set()) & parents for statement in statements):
+            bodies_found += 1
+        else:
+            print(f"No finding with the right parent in {path} for {' '.join(sorted(statements))}")
+            print(f"    true parents: {' '.join(sorted(parents))}")
     return [
         share(true, len(findings)),
         share(len(found), len(wanted)),
-        share(with_parent, len(wanted)),
         share(len(long_loops.keys() & named.keys()), len(long_loops)),
+        share(bodies_found, len(bodies)),
     ]
 
 
@@ -133,7 +150,7 @@ def share(part: int, whole: int) -> str:
 
 
 def main(binary: str, folder: Path) -> None:
-    figures = ["precision", "recall", "with the right parent", "with parentless loops"]
+    figures = ["precision", "recall", "with parentless", "by page and parent"]
     table = [["application", "comments", *figures]]
     logs = sorted(folder.glob("*.jsonl"))
     if not logs:
@@ -146,7 +163,7 @@ def main(binary: str, folder: Path) -> None:
             table.append([log.stem, comments, *score(recording, recording.findings(blank))])
     print(f"\n## {folder.name}")
     for row in table:
-        print("".join(cell.ljust(len(title) + 7) for cell, title in zip(row, table[0])).rstrip())
+        print("".join(cell.ljust(17) for cell in row).rstrip())
 
 
 if __name__ == "__main__":

@@ -88,7 +88,8 @@ def share_parents(found: list[Loop]) -> None:
     for loop in found:
         body = [other for other in known if loop.alternates_with(other)]
         if not loop.parents and body:
-            loop.parents = set().union(*(other.parents for other in body))
+            theirs = [other.parents for other in body]
+            loop.parents = set.intersection(*theirs) or set.union(*theirs)
             loop.evidence = "same body"
         # An inner loop also runs for the rows of the outer one.
         for outer in body:
@@ -97,6 +98,9 @@ def share_parents(found: list[Loop]) -> None:
 
 
 def with_as_many_rows(loop: Loop, calls: list[Call]) -> set[str]:
+    """Only for identical calls: keys that no result holds came from somewhere else."""
+    if len({COMMENT.sub("", calls[position].sql) for position in loop.positions}) > 1:
+        return set()
     earlier = calls[: loop.positions[0]]
     return {call.fingerprint for call in earlier if len(call.rows) == len(loop.positions)}
 
