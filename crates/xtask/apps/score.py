@@ -91,7 +91,8 @@ class Recording:
 
     def describe(self, fingerprint: str) -> str:
         query = self.queries.get(fingerprint, "(not in the log)").replace('"', "")
-        return f"{fingerprint} {re.sub(r'^SELECT .{40,}? FROM', 'SELECT … FROM', query)[:170]}"
+        query = re.sub(r"^SELECT (?:(?! FROM ).){40,}", "SELECT …", query)
+        return f"{fingerprint} {query[:170]}"
 
 
 def text_of(call: Any) -> str:
