@@ -8,6 +8,7 @@ application's own frames (`source`).
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 SHORTEST_LOOP = 5
 # The share of a loop's calls, or of its keys, that one column must account for.
@@ -39,7 +40,7 @@ class Loop:
         """Whether each runs between the other's calls, as the statements of one body do."""
         both = sorted(self.positions + other.positions)
         own = [position in self.positions for position in both]
-        turns = sum(this != following for this, following in zip(own, own[1:]))
+        turns = sum(this != following for this, following in pairwise(own))
         return self is not other and turns >= SHORTEST_LOOP
 
 

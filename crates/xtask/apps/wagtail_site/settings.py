@@ -4,11 +4,12 @@
 
 import os
 
-from cms.settings.base import *  # noqa: F403
+from cms.settings.base import *
 from cms.settings.base import INSTALLED_APPS, STORAGES
 
 INSTALLED_APPS += [
     "django.contrib.postgres",
+    "django.contrib.sitemaps",
     "rest_framework",
     "wagtail.api.v2",
     "wagtail.contrib.search_promotions",

@@ -51,7 +51,7 @@ def log_fetch(cursor: Any, size: int = 0) -> Any:
 
 def call_site() -> dict[str, Any]:
     places: set[tuple[str, int]] = set()
-    source = []
+    source: list[str] = []
     for frame, line in traceback.walk_stack(sys._getframe()):
         file = frame.f_code.co_filename
         # All templates run through the same lines of Python, so the tag is the place.
