@@ -12,7 +12,7 @@ use crate::name::Name;
 use crate::names::Lifetime;
 use crate::statement::{Class, Effect, Sql};
 use crate::step::Step;
-use crate::{Event, Lost, trial};
+use crate::{Lost, trial};
 
 /// An error's position follows its message, which may quote a long token.
 const ERROR_BYTES: usize = 64 << 10;
@@ -70,11 +70,11 @@ impl Step<'_, '_> {
     }
 
     pub(crate) fn end_transaction(&mut self) {
-        let committed = self.known.transaction.end();
-        self.known.names.end_transaction(committed == Some(true));
-        match (committed, self.exchange.ledger.last_mut()) {
-            (Some(_), Some(unreported)) => unreported.committed = committed,
-            (Some(committed), None) => (self.sink)(Event::TransactionEnded { committed }),
+        let ending = self.known.transaction.end(self.now);
+        self.known.names.end_transaction(ending.as_ref().is_some_and(|ending| ending.committed));
+        match (ending, self.exchange.ledger.last_mut()) {
+            (Some(ending), Some(unreported)) => unreported.ending = Some(ending),
+            (Some(ending), None) => ending.report(self.sink),
             (None, _) => {}
         }
     }
@@ -100,6 +100,10 @@ impl Step<'_, '_> {
         if self.exchange.pop() {
             self.settle();
             self.carry_over();
+            // The client has asked for these answers with a Flush.
+            if self.exchange.is_empty() {
+                self.known.transaction.count_round_trip();
+            }
         }
         self.begin_front();
         Ok(())
@@ -263,8 +267,12 @@ impl Step<'_, '_> {
 
         self.known.transaction.failing = tag == b"ROLLBACK";
         if effect == Effect::EndTransaction {
+            self.known.transaction.count_round_trip();
             self.end_transaction();
-            self.known.transaction.since = Some(self.now);
+            (self.known.transaction.since, self.known.transaction.may_be_chained) =
+                (Some(self.now), true);
+        } else if matches!(tag, b"BEGIN" | b"START TRANSACTION") {
+            self.known.transaction.block.get_or_insert_default();
         }
         applied
     }

@@ -18,6 +18,8 @@ pub enum Event<'a> {
         after: &'a Statement,
         nanos: u64,
     },
+    /// The transaction that ends with the next event was a block, and was seen from its `BEGIN`.
+    TransactionBlock(Block),
     /// It follows the calls of its transaction.
     TransactionEnded {
         committed: bool,
@@ -38,6 +40,19 @@ pub struct Call<'a> {
     pub trace_id: Option<u128>,
     /// A hash of the `request_id` in its comments.
     pub request_id: Option<u64>,
+    /// It is a `FETCH`, and `statement` is its cursor's query.
+    pub is_fetch: bool,
+}
+
+/// An explicit transaction, from its `BEGIN` to its end, both included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Block {
+    pub nanos: u64,
+    /// The part of `nanos` in which the server waited for the client.
+    pub idle_nanos: u64,
+    /// How often the client waited for the server.
+    pub round_trips: u64,
 }
 
 impl<'a> Call<'a> {
@@ -47,8 +62,9 @@ impl<'a> Call<'a> {
         tally: Tally,
         error: Option<[u8; 5]>,
     ) -> Self {
+        let (tags, trace_id, request_id) = (None, None, None);
         let mut call =
-            Self { statement, tags: None, tally, error, trace_id: None, request_id: None };
+            Self { statement, tags, tally, error, trace_id, request_id, is_fetch: false };
         if let Some(comments) = comments {
             call.tags = Some(&comments.tags).filter(|tags| !tags.is_empty());
             (call.trace_id, call.request_id) = (comments.trace_id, comments.request_id);

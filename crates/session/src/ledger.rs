@@ -7,7 +7,8 @@
 use std::mem;
 
 use crate::dialect::Confirmation;
-use crate::statement::Sql;
+use crate::statement::{Effect, Sql};
+use crate::transaction::Ending;
 use crate::{Call, Event, Settings, Sink, Tally};
 
 /// More completions than one read can hold.
@@ -19,8 +20,8 @@ pub(crate) struct Finished {
     pub error: Option<[u8; 5]>,
     /// A later batch of a call that is already counted.
     pub continued: bool,
-    /// It ended a transaction, by a commit or not.
-    pub committed: Option<bool>,
+    /// Set if it ended a transaction.
+    pub ending: Option<Ending>,
 }
 
 impl Finished {
@@ -31,11 +32,12 @@ impl Finished {
     fn report(&self, settings: &Settings, sink: &mut Sink<'_>) {
         let published = self.sql.published();
         if settings.tracks(published.0) {
-            let call = Call::new(published, self.tally, self.error);
+            let mut call = Call::new(published, self.tally, self.error);
+            call.is_fetch = matches!(self.sql.effect, Effect::Fetched);
             sink(if self.continued { Event::Batch(call) } else { Event::Call(call) });
         }
-        if let Some(committed) = self.committed {
-            sink(Event::TransactionEnded { committed });
+        if let Some(ending) = &self.ending {
+            ending.report(sink);
         }
     }
 }
@@ -79,7 +81,7 @@ impl Ledger {
     pub(crate) fn finish(&mut self, sql: Sql, error: Option<[u8; 5]>, continued: bool) {
         self.running_seen = false;
         let tally = mem::take(&mut self.running);
-        self.finished.push(Finished { sql, tally, error, continued, committed: None });
+        self.finished.push(Finished { sql, tally, error, continued, ending: None });
     }
 
     /// Drops what was gathered for something that turned out to be no call.

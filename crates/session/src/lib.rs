@@ -39,6 +39,7 @@ mod reader;
 mod ready;
 mod recovery;
 mod requests;
+mod role;
 
 mod search;
 mod session;
@@ -51,8 +52,9 @@ mod waiting;
 
 pub use budget::Budgets;
 pub use context::{Context, Settings};
-pub use event::{Call, Event, Lost, Sink, Tally};
+pub use event::{Block, Call, Event, Lost, Sink, Tally};
 
+pub use role::Role;
 pub use session::{Sender, Session};
 pub use statement::Statement;
 pub use status::{State, Status};

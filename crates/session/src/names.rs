@@ -59,7 +59,8 @@ impl Names {
         let Some(target) = sql.effect.runs() else { return Tally::default() };
         let Some((Some(known), carried)) = self.get_mut(target) else { return Tally::default() };
         let comments = sql.comments.take().or_else(|| known.comments.clone());
-        *sql = Sql { comments, ..known.clone() };
+        let effect = if let Effect::Fetch(_) = sql.effect { Effect::Fetched } else { known.effect };
+        *sql = Sql { comments, effect, ..known.clone() };
         mem::take(carried)
     }
 

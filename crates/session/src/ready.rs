@@ -20,9 +20,19 @@ impl Step<'_, '_> {
         self.carry_over();
         self.exchange.ledger.close(&self.context.settings, self.sink);
 
-        self.known.transaction.status = status;
+        let transaction = &mut self.known.transaction;
+        transaction.status = status;
         if status == TransactionStatus::Idle {
+            transaction.count_round_trip();
             self.end_transaction();
+        } else {
+            // A client that has sent more already did not wait for this.
+            if self.exchange.is_empty() {
+                transaction.count_round_trip();
+            }
+            if transaction.may_be_chained {
+                transaction.block.get_or_insert_default();
+            }
         }
         if let Some(application) = self.known.next_application.take() {
             (self.sink)(Event::Application(&application));

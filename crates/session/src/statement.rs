@@ -9,6 +9,7 @@ use pgtally_wire::frontend::Target;
 use crate::budget::Charge;
 use crate::dialect::Confirmation;
 use crate::name::Name;
+use crate::role::Role;
 
 /// A normalised statement, shared by the connections of a thread.
 #[derive(Debug)]
@@ -17,6 +18,7 @@ pub struct Statement {
     pub text: Arc<str>,
     /// Its end was relayed unread.
     pub truncated: bool,
+    pub role: Role,
     pub(crate) class: Class,
     /// The server has parsed it, so no stray quote has made names of a value.
     parsed: AtomicBool,
@@ -40,7 +42,8 @@ impl Statement {
 
     pub(crate) fn new(fingerprint: Fingerprint, text: Arc<str>, class: Class) -> Self {
         let (parsed, charge) = (AtomicBool::new(false), OnceLock::new());
-        Self { fingerprint, text, truncated: false, class, parsed, whole: None, charge }
+        let role = Role::of(class, &text);
+        Self { fingerprint, text, truncated: false, role, class, parsed, whole: None, charge }
     }
 
     /// A copy that shares the text.
@@ -150,6 +153,8 @@ pub(crate) enum Effect {
         hold: bool,
     },
     Fetch(Name),
+    /// It stands for a `FETCH` from its cursor.
+    Fetched,
     Close(Option<Name>),
     DiscardAll,
     EndTransaction,

@@ -67,13 +67,16 @@ impl Known {
 
     #[inline]
     pub(crate) fn end_quiet(&mut self, now: u64, context: &Context, sink: &mut Sink<'_>) {
-        if mem::take(&mut self.quiet_in_transaction)
-            && let Some(last) = &self.last_statement
-        {
-            let after = last.published();
-            if context.settings.tracks(after) {
-                sink(Event::IdleInTransaction { after, nanos: now.saturating_sub(self.since) });
-            }
+        if !mem::take(&mut self.quiet_in_transaction) {
+            return;
+        }
+        let nanos = now.saturating_sub(self.since);
+        if let Some(block) = &mut self.transaction.block {
+            block.idle_nanos += nanos;
+        }
+        let last = self.last_statement.as_ref().map(|last| last.published());
+        if let Some(after) = last.filter(|after| context.settings.tracks(after)) {
+            sink(Event::IdleInTransaction { after, nanos });
         }
     }
 

@@ -4,7 +4,7 @@
 use pgtally_wire::backend::CommandTag;
 
 use crate::statement::{Class, Comments, Effect, Sql};
-use crate::{Call, Event, Sink, Statement, Tally};
+use crate::{Block, Call, Event, Sink, Statement, Tally};
 
 /// A longer exchange loses its later calls.
 const MAX_HELD: usize = 1024;
@@ -27,7 +27,9 @@ enum Held {
         tally: Tally,
         error: Option<[u8; 5]>,
         continued: bool,
+        is_fetch: bool,
     },
+    TransactionBlock(Block),
     TransactionEnded {
         committed: bool,
     },
@@ -46,12 +48,14 @@ impl Trial {
         let continued = matches!(event, Event::Batch(_));
         self.held.push(match event {
             Event::Call(call) | Event::Batch(call) => {
-                let Call { statement, tags, tally, error, trace_id, request_id } = call;
+                let Call { statement, tags, tally, error, trace_id, request_id, is_fetch } = call;
                 let tags = tags.cloned().unwrap_or_default();
                 let comments = Comments { tags, trace_id, request_id, ..Comments::default() };
                 self.failed |= error.is_some();
-                Held::Call { statement: statement.detached(), comments, tally, error, continued }
+                let statement = statement.detached();
+                Held::Call { statement, comments, tally, error, continued, is_fetch }
             }
+            Event::TransactionBlock(block) => Held::TransactionBlock(block),
             Event::TransactionEnded { committed } => Held::TransactionEnded { committed },
             Event::Application(name) => Held::Application(name.into()),
             Event::IdleInTransaction { .. } => return,
@@ -61,10 +65,12 @@ impl Trial {
     pub(crate) fn release(self, sink: &mut Sink<'_>) {
         for held in &self.held {
             sink(match *held {
-                Held::Call { ref statement, ref comments, tally, error, continued } => {
+                Held::Call { ref statement, ref comments, tally, error, continued, is_fetch } => {
                     let call = Call::new((statement, Some(comments)), tally, error);
+                    let call = Call { is_fetch, ..call };
                     if continued { Event::Batch(call) } else { Event::Call(call) }
                 }
+                Held::TransactionBlock(block) => Event::TransactionBlock(block),
                 Held::TransactionEnded { committed } => Event::TransactionEnded { committed },
                 Held::Application(ref name) => Event::Application(name),
             });
