@@ -1,6 +1,7 @@
 //! The `pgtally` binary: the proxy, and the commands that read its statistics.
 
 mod api;
+mod callers;
 mod capture;
 mod check;
 mod diff;

@@ -163,12 +163,39 @@ impl History {
             sum.usages.causes.add(Causes::UNREADABLE);
         }
 
-        let taken = span.to.min(now).max(sum.last);
-        let started = self.start_of(span, oldest).min(sum.first);
-        let started = started.max(reset.filter(|&reset| reset <= now).unwrap_or(0)).min(taken);
-        let mut snapshot = sum.into_snapshot(started, taken, self.registry.fingerprint_version());
+        let mut snapshot = self.snapshot_of(sum, span, oldest, now);
         self.add_gaps(database, &mut snapshot);
-        Listing::new(snapshot, Totals::new(&totals.sums), order)
+        if filter.narrows() {
+            snapshot.narrow(filter);
+        }
+        let totals = if filter.narrows() { snapshot.totals() } else { Totals::new(&totals.sums) };
+        Listing::new(snapshot, totals, order)
+    }
+
+    /// A snapshot of only the transactions that ended in a span and match.
+    pub fn transactions(&self, span: Span, filter: &Filter, now: u64) -> Snapshot {
+        self.registry.maintain(now);
+        let (span, now) = self.present(span, now);
+        let (database, mut sum) = (&mut lock(&self.writer).database, Period::default());
+        let reset = self.reset_for(span);
+        let stored = database.read(|reader| {
+            let periods = reader.periods(span, reset, u64::MAX)?;
+            periods.iter().for_each(|period| sum.see(period.first, period.last));
+            Ok((reader.transactions(&periods)?, reader.oldest()?))
+        });
+        if stored.is_none() {
+            sum.usages.causes.add(Causes::UNREADABLE);
+        }
+        let (mut transactions, oldest) = stored.unwrap_or_default();
+        for (_, period) in within(&self.open.lock().periods, span, reset) {
+            sum.see(period.first, period.last);
+            transactions.merge(&period.transactions);
+        }
+        transactions.retain(filter);
+        let mut snapshot = self.snapshot_of(sum, span, oldest, now);
+        self.add_gaps(database, &mut snapshot);
+        snapshot.set_transactions(transactions);
+        snapshot
     }
 
     /// Traffic and load over a span. The calls that run in `work` count as load already.
@@ -358,6 +385,14 @@ impl History {
         self.registry.add_partial_causes(snapshot);
     }
 
+    /// `sum` is of the periods of `span`, and the snapshot says what they really cover.
+    fn snapshot_of(&self, sum: Period, span: Span, oldest: Option<u64>, now: u64) -> Snapshot {
+        let taken = span.to.min(now).max(sum.last);
+        let reset = self.reset_for(span).filter(|&reset| reset <= now).unwrap_or(0);
+        let started = self.start_of(span, oldest).min(sum.first).max(reset).min(taken);
+        sum.into_snapshot(started, taken, self.registry.fingerprint_version())
+    }
+
     /// `span` without what a reset hides, or a clock that was set back has left in the future, and
     /// the system's time.
     fn present(&self, span: Span, now: u64) -> (Span, u64) {
@@ -389,8 +424,8 @@ fn within(
 }
 
 fn subject(finding: &Finding) -> String {
-    let Finding { kind, fingerprint, upstream, database, user, .. } = finding;
-    format!("{kind} {fingerprint} {upstream:?} {database:?} {user:?}")
+    let (kind, fingerprint, parent, scope) = finding.subject();
+    format!("{kind} {fingerprint} {:?} {scope:?}", parent.map(|parent| parent.to_string()))
 }
 
 fn seen(finding: &Finding) -> Option<[u64; 2]> {

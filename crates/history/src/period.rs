@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use pgtally_sql::{Fingerprint, FingerprintVersion};
-use pgtally_stats::internal::{Delta, Id, Label, PERIOD, Scope};
+use pgtally_stats::internal::{Delta, Id, Label, PERIOD, Scope, Transactions};
 use pgtally_stats::units::HOUR;
 use pgtally_stats::{Query, Snapshot};
 
@@ -50,6 +50,7 @@ pub(crate) struct Key {
 pub(crate) struct Period {
     pub usages: Usages<Id>,
     pub statements: HashMap<Id, Statement>,
+    pub transactions: Transactions,
     /// The first and the last moment at which something happened.
     pub first: u64,
     pub last: u64,
@@ -72,8 +73,8 @@ impl Statement {
 
 impl Default for Period {
     fn default() -> Self {
-        let (usages, statements) = Default::default();
-        Self { usages, statements, first: u64::MAX, last: 0, text_bytes: 0 }
+        let (usages, statements, transactions) = Default::default();
+        Self { usages, statements, transactions, first: u64::MAX, last: 0, text_bytes: 0 }
     }
 }
 
@@ -103,6 +104,7 @@ impl Period {
         }
         self.usages.other.merge_totals(&other.usages.other);
         self.usages.causes.add(other.usages.causes);
+        self.transactions.merge(&other.transactions);
         self.see(other.first, other.last);
     }
 
@@ -166,6 +168,7 @@ impl Periods {
             Some(_) => pending.add_to(&mut row.sums),
             None => row.sums.merge_totals(&pending.sums),
         }
+        pending.transactions.iter().for_each(|ended| period.transactions.merge(ended));
         period.keep_within(self.bound);
 
         for call in &pending.carried {
@@ -213,6 +216,7 @@ impl Periods {
             rows += period.usages.rows.len();
             if rows > MAX_WAITING_ROWS * self.bound.rows && !period.usages.rows.is_empty() {
                 period.thin(0, Causes::UNWRITTEN);
+                period.transactions.thin(0);
             }
         }
     }

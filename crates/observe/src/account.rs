@@ -1,8 +1,8 @@
 //! Records a session's events as statistics.
 
-use pgtally_session::{Event, Statement};
+use pgtally_session::{Block, Event, Role, Statement};
 use pgtally_sql::Tags;
-use pgtally_stats::internal::Call;
+use pgtally_stats::internal::{Call, Ended};
 use pgtally_stats::{Client, Query, Recorder};
 
 use crate::identity::Identity;
@@ -15,6 +15,8 @@ pub(crate) struct Account {
     pub traffic: Traffic,
     pub client: Client,
     pub held: Held,
+    /// The figures of the transaction that is about to end.
+    pub block: Option<Block>,
 }
 
 impl Account {
@@ -30,12 +32,17 @@ impl Account {
                 recorder.count_batch(&mut self.client, &counted(&batch, &no_tags, now));
             }
             Event::IdleInTransaction { after, nanos } => {
-                recorder.idle_in_transaction(&mut self.client, query(after), nanos, now);
+                let is_migration = self.held.has_changed_the_schema();
+                recorder.count_idle(&mut self.client, query(after), nanos, is_migration, now);
             }
+            Event::TransactionBlock(block) => self.block = Some(block),
             Event::TransactionEnded { committed } => {
                 self.traffic.commits += u64::from(committed);
                 self.traffic.rollbacks += u64::from(!committed);
-                self.held.end_transaction();
+                if self.block.is_some() {
+                    self.count_block(committed, now, recorder);
+                }
+                self.end_transaction();
             }
             Event::Application(name) => {
                 self.client.set_application(name);
@@ -43,6 +50,22 @@ impl Account {
             }
             _ => {}
         }
+    }
+
+    /// Also for one whose end may have been missed.
+    #[inline]
+    pub fn end_transaction(&mut self) {
+        self.held.end_transaction();
+        self.client.end_transaction();
+    }
+
+    #[inline(never)]
+    fn count_block(&mut self, committed: bool, now: u64, recorder: &mut Recorder) {
+        let Some(block) = self.block.take() else { return };
+        let mut ended = Ended::new(now, block.nanos, committed);
+        (ended.idle_nanos, ended.round_trips) = (block.idle_nanos, block.round_trips);
+        ended.has_more_statements = self.held.has_more;
+        recorder.count_transaction(&self.client, &ended, self.held.used());
     }
 }
 
@@ -53,6 +76,9 @@ fn counted<'a>(call: &pgtally_session::Call<'a>, no_tags: &'a Tags, now: u64) ->
     (counted.shared_time, counted.rows) = (tally.shared_time, tally.rows);
     (counted.bytes_in, counted.bytes_out) = (tally.bytes_in, tally.bytes_out);
     (counted.error, counted.trace_id) = (call.error, call.trace_id);
+    counted.request_id = call.request_id;
+    counted.is_control = call.statement.role == Role::TransactionControl;
+    counted.can_loop = call.statement.role == Role::Data && !call.is_fetch;
     counted
 }
 

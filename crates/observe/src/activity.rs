@@ -1,8 +1,11 @@
 //! What a connection is doing now.
 
+use std::collections::BTreeMap;
+
 use pgtally_session::Settings;
 use pgtally_sql::Fingerprint;
 use pgtally_stats::OpenPause;
+use pgtally_stats::internal::{Label, Pause};
 use serde::{Deserialize, Serialize};
 
 /// One connection. Serialised, it is an element of `/api/v1/activity`.
@@ -22,6 +25,9 @@ pub struct Activity {
     pub query: Option<String>,
     pub state_ms: f64,
     pub transaction_ms: Option<f64>,
+    /// Of the first finished call of the open transaction that had any.
+    #[serde(default)]
+    pub transaction_tags: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -58,18 +64,22 @@ impl State {
 }
 
 /// The connections that are idle in a transaction, under the names that their entries have.
-pub fn open_pauses(connections: Vec<Activity>, settings: &Settings) -> Vec<OpenPause> {
+pub fn open_pauses(connections: Vec<Activity>, settings: &Settings) -> Vec<Pause> {
     let idle =
         connections.into_iter().filter(|c| settings.track && c.state.is_idle_in_transaction());
     let pauses = idle.filter_map(|connection| {
-        Some(OpenPause {
+        let open = OpenPause {
             database: settings.folding.fold_name(&connection.database).to_string(),
             user: settings.folding.fold_name(&connection.user).to_string(),
             upstream: connection.upstream,
             fingerprint: connection.fingerprint?,
             query: connection.query?,
             nanos: (connection.state_ms * 1e6) as u64,
-        })
+        };
+        let mut pause = Pause::new(open, connection.state == State::IdleInTransactionAborted);
+        let tags = connection.transaction_tags.into_iter().collect();
+        pause.label = Some(Label::new(&connection.application, tags));
+        Some(pause)
     });
     pauses.collect()
 }

@@ -19,7 +19,7 @@
 //! let an_hour_later = 3_600_000_000_000;
 //! let activity = observer.activity([&mut connection], an_hour_later);
 //! let mut snapshot = registry.snapshot(an_hour_later);
-//! snapshot.add_open_pauses(open_pauses(activity, observer.settings()));
+//! snapshot.add_pauses(open_pauses(activity, observer.settings()));
 //! assert_eq!((snapshot.totals().calls, snapshot.findings().len()), (1, 1));
 //! ```
 #![forbid(unsafe_code)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pgtally_session::{Budgets, Context, Event, Settings};
+use pgtally_stats::internal::Label;
 use pgtally_stats::{Client, Recorder, Registry};
 
 use crate::account::Account;
@@ -101,6 +102,7 @@ impl Observer {
         let mut sink = |event: Event<'_>| account.record(event, now, &mut self.recorder);
         let noted = reading.gap(from, now, &mut self.context, &mut sink);
         noted.unwrap_or_else(|cause| count_lost(account, &cause, &self.throttle, now));
+        account.end_transaction();
     }
 
     /// A statement that was running counts as a failed call.
@@ -193,6 +195,11 @@ impl Observer {
             query: statement.map(|statement| statement.text.to_string()),
             state_ms: age_ms(since),
             transaction_ms: reading.status().and_then(|s| s.transaction_since).map(age_ms),
+            transaction_tags: account
+                .client
+                .transaction_label()
+                .map(Label::tag_map)
+                .unwrap_or_default(),
         }
     }
 
@@ -242,7 +249,7 @@ impl Observer {
         let (client, traffic) = (self.client(&identity), Traffic::default());
         Connection {
             reading,
-            account: Account { identity, traffic, client, held: Held::default() },
+            account: Account { identity, traffic, client, held: Held::default(), block: None },
         }
     }
 
@@ -278,6 +285,7 @@ impl Connection {
 #[cold]
 fn count_lost<T: Default>(account: &mut Account, cause: &Failure, log: &Throttle, now: u64) -> T {
     account.traffic.unobserved_connections = 1;
+    account.end_transaction();
     if let Some(suppressed) = log.allow("unobserved", now) {
         let (upstream, pid) = (&*account.identity.upstream, account.identity.pid);
         tracing::warn!(upstream, pid, %cause, suppressed, "a connection is unobserved until its next certain message boundary");

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use pgtally_session::Statement;
+use pgtally_session::{Role, Statement};
 use pgtally_sql::Fingerprint;
-use pgtally_stats::internal::Scope;
+use pgtally_stats::internal::{Scope, Used};
 use serde::{Deserialize, Serialize};
 
 use crate::activity::State;
@@ -70,6 +70,8 @@ struct Finished {
     fingerprint: Fingerprint,
     text: Arc<str>,
     started: u64,
+    role: Role,
+    calls: u64,
 }
 
 impl Work {
@@ -99,15 +101,14 @@ impl Step {
 impl Held {
     #[inline]
     pub fn add(&mut self, statement: &Statement, has_failed: bool, nanos: u64, now: u64) {
-        let Statement { fingerprint, ref text, .. } = *statement;
-        let finished =
-            || Finished { fingerprint, text: Arc::clone(text), started: now.saturating_sub(nanos) };
+        let Statement { fingerprint, ref text, role, .. } = *statement;
+        let started = now.saturating_sub(nanos);
+        let finished = || Finished { fingerprint, text: Arc::clone(text), started, role, calls: 1 };
         self.last_finished = now;
-        if !self.transaction.iter().any(|known| known.fingerprint == fingerprint) {
-            match self.transaction.len() {
-                MAX_STATEMENTS => self.has_more = true,
-                _ => self.transaction.push(finished()),
-            }
+        match self.transaction.iter().position(|known| known.fingerprint == fingerprint) {
+            Some(known) => self.transaction[known].calls += 1,
+            None if self.transaction.len() == MAX_STATEMENTS => self.has_more = true,
+            None => self.transaction.push(finished()),
         }
         if self.last_plain != Some(fingerprint) && text.len() <= MAX_ADVISORY_BYTES && !has_failed {
             self.follow_advisory_locks(statement, finished);
@@ -122,6 +123,17 @@ impl Held {
         self.transaction.shrink_to(8);
     }
 
+    /// The transaction's distinct statements, in order of first use.
+    pub fn used(&self) -> impl DoubleEndedIterator<Item = Used<'_>> + Clone {
+        self.transaction.iter().map(|Finished { fingerprint, text, role, calls, .. }| {
+            Used::new(*fingerprint, text, *calls, *role == Role::TransactionControl)
+        })
+    }
+
+    pub fn has_changed_the_schema(&self) -> bool {
+        self.transaction.iter().any(|finished| finished.role == Role::SchemaChange)
+    }
+
     pub fn has_session_locks(&self) -> bool {
         !self.session.is_empty()
     }
@@ -134,7 +146,7 @@ impl Held {
     ) -> Vec<Step> {
         let mut steps = Vec::<Step>::new();
         let transaction = self.transaction.iter().filter(|_| transaction_since.is_some());
-        for Finished { fingerprint, text, started } in self.session.iter().chain(transaction) {
+        for Finished { fingerprint, text, started, .. } in self.session.iter().chain(transaction) {
             if !steps.iter().any(|known| known.fingerprint == *fingerprint) {
                 let (text, started) = (Arc::clone(text), wall_time(*started));
                 steps.push(Step { fingerprint: *fingerprint, text, started, uncut: None });

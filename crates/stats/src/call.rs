@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use pgtally_sql::{Fingerprint, Tags};
+use xxhash_rust::xxh3::xxh3_64;
 
 /// A statement, as far as statistics know it.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +30,12 @@ pub struct Call<'a> {
     pub error: Option<[u8; 5]>,
     /// From a `traceparent` in its comments.
     pub trace_id: Option<u128>,
+    /// A hash of a `request_id` in its comments.
+    pub request_id: Option<u64>,
+    /// It begins or ends a transaction or a savepoint.
+    pub is_control: bool,
+    /// It reads or writes rows, and is no `FETCH`, so it may be part of an N+1 loop.
+    pub can_loop: bool,
 }
 
 impl<'a> Call<'a> {
@@ -47,6 +54,20 @@ impl<'a> Call<'a> {
             bytes_out: 0,
             error: None,
             trace_id: None,
+            request_id: None,
+            is_control: false,
+            can_loop: true,
         }
+    }
+
+    #[inline]
+    pub(crate) fn started(&self) -> u64 {
+        self.finished.saturating_sub(self.nanos)
+    }
+
+    /// A hash of the id of its request, if it has one.
+    #[inline]
+    pub(crate) fn request(&self) -> Option<u64> {
+        self.trace_id.map(|id| xxh3_64(&id.to_le_bytes())).or(self.request_id)
     }
 }

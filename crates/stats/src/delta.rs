@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::aggregate::buckets::BucketCounts;
 use crate::aggregate::{Aggregate, Histogram, Label};
 use crate::scope::{Id, Scope};
+use crate::transactions::Transactions;
 use crate::units::SECOND;
 
 /// Workers keep calls apart by the period in which they finished. Periods start at multiples of this.
@@ -45,6 +46,9 @@ pub struct Pending {
     pub buckets: BucketCounts,
     /// The calls that began before the period did: about one for each connection at most.
     pub carried: Vec<Carried>,
+    /// Those that ended with this statement, whatever they ran before it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transactions: Option<Box<Transactions>>,
 }
 
 /// A call whose time is counted in a later period than some of it passed in.

@@ -46,6 +46,7 @@ mod lock;
 mod partial;
 mod registry;
 mod released;
+mod requests;
 mod scope;
 mod search;
 mod series;
@@ -53,6 +54,7 @@ mod settings;
 mod snapshot;
 mod table;
 mod timeline;
+mod transactions;
 #[doc(hidden)]
 pub mod units;
 
@@ -75,16 +77,21 @@ pub use timeline::MAX_HISTORY;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::aggregate::{
-        Aggregate, Callers, Counters, Errors, Histogram, Label, ONE_CALL, Sample, SampledCall,
-        Samples, Share, Sqlstate,
+        Aggregate, CALLER_BUDGET, CallerRanking, Callers, Counters, Dimension, Errors, Histogram,
+        Label, NO_VALUE, ONE_CALL, OTHER_VALUES, PER_OCTAVE, Requests, Sample, SampledCall,
+        Samples, Share, ShareDetail, Sqlstate,
     };
     pub use crate::call::Call;
     pub use crate::delta::{Carried, Delta, PERIOD, Pending, Subscriber};
     pub use crate::diff::{Change, ChangeKind, Comparison, Gate, compare};
     pub use crate::filter::Filter;
-    pub use crate::findings::{Finding, merge as merge_findings, with_open_pauses};
+    pub use crate::findings::{Finding, Pause, columns, merge as merge_findings, with_open_pauses};
     pub use crate::scope::{Id, Scope, shortened};
-    pub use crate::series::HandedSeries;
+    pub use crate::series::{HandedSeries, TagSeries};
     pub use crate::settings::Settings;
-    pub use crate::snapshot::{Detailed, EVICTED, Listing, Order};
+    pub use crate::snapshot::{CallerList, CallerSum, Detailed, EVICTED, Listing, Order};
+    pub use crate::transactions::{
+        Ended, Shape, Transaction, TransactionList, TransactionRow, TransactionSums, Transactions,
+        Used,
+    };
 }

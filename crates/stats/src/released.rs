@@ -48,7 +48,7 @@ pub struct Filter {
 /// How much is recorded and kept. A value outside its range counts as the nearest one inside.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    /// The share of calls recorded in detail, from 0 to 1. Totals are exact at any rate.
+    /// The share of calls recorded in detail, from 0 to 1. Totals and callers are exact at any rate.
     pub sample_rate: f64,
     /// Calls that take at least this long are always recorded in detail.
     pub slow: Duration,
@@ -111,7 +111,7 @@ pub(crate) struct Findings {
 
 /// `findings`, with the pauses that are long enough already.
 pub fn with_open_pauses(findings: Vec<Finding>, pauses: Vec<OpenPause>) -> Vec<Finding> {
-    convert(findings::with_open_pauses(convert(findings), pauses, 0))
+    convert(findings::with_open_pauses(convert(findings), convert(pauses), 0))
 }
 
 pub(crate) fn convert<A, B: From<A>>(items: Vec<A>) -> Vec<B> {
@@ -183,7 +183,7 @@ impl<'a> From<Call<'a>> for call::Call<'a> {
             bytes_in,
             bytes_out,
             error,
-            trace_id: None,
+            ..Self::new(query, tags, finished)
         }
     }
 }
@@ -191,7 +191,8 @@ impl<'a> From<Call<'a>> for call::Call<'a> {
 impl From<Filter> for filter::Filter {
     fn from(from: Filter) -> Self {
         let Filter { upstream, database, user, fingerprint, search } = from;
-        Self { upstream, database, user, fingerprint, search: search.map(Into::into) }
+        let search = search.map(Into::into);
+        Self { upstream, database, user, fingerprint, search, callers: Vec::new() }
     }
 }
 
@@ -246,6 +247,10 @@ impl From<Finding> for findings::Finding {
             parent_query,
             first_seen: None,
             last_seen: None,
+            route: None,
+            callers: Vec::new(),
+            body: Vec::new(),
+            inferred: false,
         }
     }
 }

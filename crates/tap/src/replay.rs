@@ -94,7 +94,7 @@ impl Replay {
         follower.finish();
         self.figures += follower.report(now);
         let mut snapshot = registry.snapshot(now.max(1));
-        snapshot.add_open_pauses(pauses);
+        snapshot.add_pauses(pauses);
         self.snapshot.merge(snapshot);
     }
 }

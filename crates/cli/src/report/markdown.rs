@@ -3,7 +3,7 @@
 use super::selection::Selection;
 use crate::escape::markdown;
 use crate::view::table::Table;
-use crate::view::{findings, incidents, shorten};
+use crate::view::{callers, findings, incidents, shorten, transactions};
 
 const STATEMENT_WIDTH: usize = 200;
 
@@ -16,6 +16,21 @@ pub fn render(selection: &Selection) -> String {
         blocks.push(table(&selection.table()));
     }
     blocks.extend(selection.notes().iter().map(|note| markdown(note)));
+    if selection.shows_callers {
+        blocks.extend(["## Callers".into(), table(&callers::table(&selection.callers))]);
+        blocks.extend(selection.caller_note().map(markdown));
+    }
+    if !selection.transactions.is_empty() {
+        blocks.push("## Transactions".into());
+    }
+    for one in &selection.transactions {
+        let facts = transactions::facts(one).into_iter();
+        let facts = facts.map(|(label, text)| format!("- {label}: {}", markdown(&text)));
+        blocks.push(format!("**{}**", markdown(&transactions::heading(one))));
+        blocks.push(Vec::from_iter(facts).join("\n"));
+        blocks.push(table(&transactions::statements(one, usize::MAX)));
+    }
+    blocks.extend(selection.hidden_shapes().as_deref().map(markdown));
     if !selection.incidents.is_empty() {
         blocks.push("## Incidents".into());
     }
@@ -54,7 +69,7 @@ fn table(table: &Table) -> String {
     let columns = || table.columns.iter();
     let rules = columns().map(|column| if column.is_number { "--:" } else { "---" }.to_owned());
     let mut lines = vec![
-        line(columns().map(|column| column.title.clone()).collect(), table.last_title),
+        line(columns().map(|column| column.title.clone()).collect(), &markdown(&table.last_title)),
         line(rules.collect(), "---"),
     ];
     for (row, text) in table.last.iter().enumerate() {

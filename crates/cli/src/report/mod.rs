@@ -11,10 +11,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use pgtally_sql::Fingerprint;
-use pgtally_stats::{Filter, Snapshot};
+use pgtally_stats::Snapshot;
+use pgtally_stats::internal::Filter;
 
 use self::selection::{Selection, Sort};
 use crate::api::Proxies;
+use crate::callers::CallerOptions;
 use crate::capture::CaptureOptions;
 use crate::escape;
 use crate::output::{self, Destination};
@@ -32,6 +34,8 @@ const ROWS_FOR_PEOPLE: usize = 20;
   pgtally report --from 02:55 --to 03:10            What happened at three last night
   pgtally report --sort errors --details -n 3       The three that fail most, with their callers
   pgtally report --search orders --sort p99         The slowest statements on one table
+  pgtally report --by route                         Which route takes the time
+  pgtally report --tag route:/cart                  What that route runs
   pgtally report --url app1:6434 --url app2:6434    Two proxies as one
   pgtally report monday.json --format csv           A snapshot, for a spreadsheet
   pgtally report prod.pcap                          A packet capture
@@ -87,6 +91,8 @@ pub struct Layout {
     /// Only the upstream with this name
     #[arg(long, value_name = "NAME")]
     upstream_name: Option<String>,
+    #[command(flatten)]
+    callers: CallerOptions,
 }
 
 impl Report {
@@ -112,7 +118,8 @@ impl Layout {
             (None, Format::Table | Format::Markdown) => ROWS_FOR_PEOPLE,
         };
         let details = self.details || self.fingerprint.is_some();
-        let selection = Selection::new(snapshot, &self.filter(), self.sort, limit, details);
+        let selection =
+            Selection::new(snapshot, &self.filter(), &self.callers, self.sort, limit, details);
         destination.write(&match format {
             Format::Table => {
                 let page = destination.page();
@@ -131,13 +138,11 @@ impl Layout {
     }
 
     fn filter(&self) -> Filter {
-        Filter {
-            upstream: self.upstream_name.clone(),
-            database: self.database.clone(),
-            user: self.user.clone(),
-            fingerprint: self.fingerprint,
-            search: self.search.clone(),
-        }
+        let mut filter = self.callers.filter();
+        (filter.upstream, filter.database) = (self.upstream_name.clone(), self.database.clone());
+        (filter.user, filter.fingerprint) = (self.user.clone(), self.fingerprint);
+        filter.search = self.search.as_ref().map(Into::into);
+        filter
     }
 }
 

@@ -3,13 +3,18 @@
 use clap::ValueEnum;
 use pgtally_history::Incident;
 use pgtally_proxy::sort::{self, Figure};
-use pgtally_stats::internal::{Detailed, EVICTED, Finding};
-use pgtally_stats::{Filter, Snapshot, Statement, Totals};
+use pgtally_stats::internal::{CallerList, Detailed, EVICTED, Filter, Finding, Transaction};
+use pgtally_stats::{Snapshot, Statement, Totals};
 
 use super::floods::{self, Flood};
+use crate::callers::CallerOptions;
 use crate::view::table::{Column, Need, Table, origins};
 use crate::view::units::{self, count, count_if_any, counted, estimate, share, time};
-use crate::view::{ALARM, FAINT, incidents};
+use crate::view::{ALARM, FAINT, callers, incidents};
+
+/// Unless they are asked for, a report for people has only the first callers and transactions.
+const FIRST_CALLERS: usize = 10;
+const FIRST_TRANSACTIONS: usize = 3;
 
 #[derive(serde::Serialize)]
 pub struct Selection {
@@ -20,8 +25,11 @@ pub struct Selection {
     pub matched: usize,
     /// Entries that the proxy evicted.
     pub other: Totals,
-    /// All traffic, whatever the filters and the limit.
+    /// Of the chosen upstream, database, user and callers, whatever the search and the limit.
     pub totals: Totals,
+    #[serde(flatten)]
+    pub callers: CallerList,
+    pub transactions: Vec<Transaction>,
     pub findings: Vec<Finding>,
     pub incidents: Vec<Incident>,
     /// Whether statements may lack calls that they had, and why.
@@ -29,6 +37,12 @@ pub struct Selection {
     pub partial_causes: Vec<String>,
     /// Among the statements that passed the filters.
     floods: Vec<Flood>,
+    #[serde(skip)]
+    shapes: usize,
+    #[serde(skip)]
+    pub shows_callers: bool,
+    #[serde(skip)]
+    is_filtered: bool,
     #[serde(skip)]
     entries: usize,
     #[serde(skip)]
@@ -65,12 +79,36 @@ impl Selection {
     pub fn new(
         mut snapshot: Snapshot,
         filter: &Filter,
+        grouping: &CallerOptions,
         sort: Sort,
         limit: usize,
         details: bool,
     ) -> Selection {
-        let (totals, all) = (snapshot.totals(), snapshot.statements());
-        snapshot.retain(filter);
+        // A search shows its statements' share of the rest, so it narrows no total.
+        let mut scope = filter.clone();
+        (scope.fingerprint, scope.search) = (None, None);
+        let is_filtered = *filter != Filter::default() && snapshot.totals().calls > 0;
+        snapshot.narrow(&scope);
+        // Which database the evicted statements ran in is not known.
+        let (totals, other) = match scope.picks_entries() {
+            true => (snapshot.entry_totals(), Totals::default()),
+            false => (snapshot.totals(), snapshot.other()),
+        };
+        let all = snapshot.statements();
+        snapshot.narrow(filter);
+
+        let first =
+            |few: usize| if limit == usize::MAX || details { limit } else { few.min(limit) };
+        let (by, is_asked) = (grouping.dimension(&snapshot), grouping.by.is_some());
+        let callers =
+            snapshot.callers(&by, filter, if is_asked { limit } else { first(FIRST_CALLERS) });
+        let shows_callers =
+            is_asked || filter.narrows() && totals.calls > 0 || callers::tells_apart(&callers);
+        if shows_callers {
+            snapshot.note_unlisted_callers();
+        }
+        let transactions = snapshot.transactions().list(first(FIRST_TRANSACTIONS));
+        transactions.partial_cause().inspect(|cause| snapshot.add_partial_cause(cause));
         let mut statements = snapshot.statements();
         let floods = floods::find(&statements);
         let figure = sort.figure();
@@ -87,8 +125,13 @@ impl Selection {
             hidden: Sum::of(&all).without(Sum::of(&statements)),
             statements: statements.into_iter().map(|one| snapshot.detailed(one, details)).collect(),
             matched,
-            other: snapshot.other(),
+            other,
             totals,
+            callers,
+            shapes: transactions.matched,
+            transactions: transactions.transactions,
+            shows_callers,
+            is_filtered,
             findings: snapshot.all_findings().to_vec(),
             incidents,
             partial: !partial_causes.is_empty(),
@@ -103,7 +146,12 @@ impl Selection {
     /// The traffic as a whole, in a line.
     pub fn headline(&self) -> String {
         if self.totals.calls == 0 {
-            return "No statement went through the proxy".into();
+            return if self.is_filtered {
+                "No calls"
+            } else {
+                "No statement went through the proxy"
+            }
+            .into();
         }
         format!(
             "{} of {} took {}, with {}",
@@ -125,9 +173,13 @@ impl Selection {
     /// What a reader must know to take the table rightly.
     pub fn notes(&self) -> Vec<String> {
         let notes = [
-            (self.matched == 0 && self.entries > 0, "No statement matches the filters."),
+            (self.matched == 0 && self.is_filtered, "No statement matches the filters."),
             (
-                self.statements.iter().any(|statement| statement.estimated),
+                self.statements.iter().any(|s| s.estimated && s.recorded == s.calls),
+                "~ is an estimate for a statement that other callers run too. The rest is exact.",
+            ),
+            (
+                self.statements.iter().any(|s| s.recorded < s.calls),
                 "~ is an estimate from sampled calls; --details says how good. The rest is exact.",
             ),
         ];
@@ -138,6 +190,15 @@ impl Selection {
             .chain(notes.map(String::from))
             .chain(self.floods.iter().map(Flood::sentence))
             .collect()
+    }
+
+    pub fn caller_note(&self) -> Option<&'static str> {
+        self.callers.callers.iter().any(|caller| caller.inferred).then_some(callers::INFERRED)
+    }
+
+    pub fn hidden_shapes(&self) -> Option<String> {
+        let hidden = (self.shapes - self.transactions.len()) as u64;
+        (hidden > 0).then(|| format!("({}; -n 0 shows all)", counted(hidden, "more shape")))
     }
 
     /// The statements, and then sums of all that has no row, so that the shares add up.

@@ -4,10 +4,14 @@ use ratatui::text::Line;
 
 use super::selection::Selection;
 use crate::view::units::counted;
-use crate::view::{FAINT, Lines, PLAIN, STRONG, detail, findings, incidents, paragraph};
+use crate::view::{
+    FAINT, Lines, PLAIN, STRONG, callers, detail, findings, incidents, paragraph, transactions,
+};
 
 const MAX_FINDINGS: usize = 10;
 const MAX_INCIDENTS: usize = 3;
+/// Of one transaction.
+const MAX_STATEMENTS: usize = 6;
 
 pub fn lines(selection: &Selection, details: bool, width: usize) -> Lines {
     let mut lines = paragraph(&selection.headline(), STRONG, 0, width);
@@ -35,6 +39,18 @@ pub fn lines(selection: &Selection, details: bool, width: usize) -> Lines {
     }
     for statement in selection.statements.iter().filter(|_| details) {
         section(detail::lines(statement, width));
+    }
+    if selection.shows_callers {
+        let note = selection.caller_note().map(|note| paragraph(note, FAINT, 0, width));
+        section(
+            [callers::table(&selection.callers).lines(width), note.unwrap_or_default()].concat(),
+        );
+    }
+    for one in &selection.transactions {
+        section(transactions::lines(one, if details { usize::MAX } else { MAX_STATEMENTS }, width));
+    }
+    if let Some(note) = selection.hidden_shapes() {
+        section(paragraph(&note, FAINT, 0, width));
     }
 
     let found = selection.findings.len();

@@ -1,20 +1,25 @@
 //! The latest readings of all proxies, and the rates between each one's last two.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::AddAssign;
+use std::rc::Rc;
 
 use anyhow::Result;
 use pgtally_history::Incident;
 use pgtally_observe::{Activity, State};
 use pgtally_sql::Fingerprint;
-use pgtally_stats::internal::{Detailed, Finding};
+use pgtally_stats::internal::{CallerSum, Detailed, Dimension, Filter, Finding, Transaction};
 use pgtally_stats::{Snapshot, Statement};
 
 use super::feed::Reading;
+use crate::callers::CallerOptions;
+use crate::view::detail::caller_name;
 use crate::view::incidents;
 
 pub struct Fleet {
     sources: Vec<Source>,
+    callers: CallerOptions,
 }
 
 /// All proxies as one.
@@ -28,7 +33,18 @@ pub struct Overview {
     pub connections: Vec<Activity>,
     pub findings: Vec<Finding>,
     pub incidents: Vec<Incident>,
+    pub callers: Vec<CallerRow>,
+    pub transactions: Vec<Transaction>,
     pub partial_causes: Vec<String>,
+}
+
+/// One value of a tag, or one application.
+pub struct CallerRow {
+    pub by: Dimension,
+    pub sums: CallerSum,
+    pub rates: Rates,
+    /// Of all proxies, to narrow when its details are shown.
+    all: Rc<Snapshot>,
 }
 
 /// Per second, over the last interval.
@@ -51,15 +67,16 @@ pub fn key(statement: &Statement) -> Key {
 }
 
 impl Fleet {
-    pub fn new(urls: impl Iterator<Item = String>) -> Fleet {
-        Fleet { sources: urls.map(|url| Source { url, ..Source::default() }).collect() }
+    pub fn new(urls: impl Iterator<Item = String>, callers: CallerOptions) -> Fleet {
+        Fleet { sources: urls.map(|url| Source { url, ..Source::default() }).collect(), callers }
     }
 
     /// A proxy that fails keeps its totals on the screen, but has no rates and no connections.
     pub fn update(&mut self, source: usize, reading: Result<Reading>) {
         let source = &mut self.sources[source];
         match reading {
-            Ok(Reading { snapshot, connections }) => {
+            Ok(Reading { mut snapshot, connections }) => {
+                snapshot.narrow(&self.callers.filter());
                 let earlier = source.snapshot.take().filter(|_| source.problem.is_none());
                 source.recent = earlier.and_then(|earlier| between(&earlier, &snapshot));
                 (source.snapshot, source.problem) = (Some(snapshot), None);
@@ -85,21 +102,35 @@ impl Fleet {
         self.sources.iter().filter_map(|source| source.problem.clone())
     }
 
-    pub fn overview(&self) -> Overview {
-        let mut merged = Snapshot::default();
+    /// A statement that `typed` finds only by its callers has only their figures.
+    pub fn overview(&self, typed: &str) -> Overview {
+        let mut all = Snapshot::default();
+        self.sources
+            .iter()
+            .flat_map(|source| &source.snapshot)
+            .for_each(|one| all.merge(one.clone()));
+        let (all, typed, filter) = (Rc::new(all), typed.to_lowercase(), self.callers.filter());
+        let (merged, by) = (narrowed(&all, &typed), self.callers.dimension(&all));
+        let by_caller = |snapshot: &Snapshot| snapshot.callers(&by, &filter, usize::MAX).callers;
+        let mut caller_rates = HashMap::<String, Rates>::new();
         let mut overview = Overview { title: self.title(), ..Overview::default() };
         let mut rates = HashMap::<Key, Rates>::new();
         for source in &self.sources {
-            if let Some(snapshot) = &source.snapshot {
-                merged.merge(snapshot.clone());
-            }
             overview.connections.extend_from_slice(&source.connections);
             let Some((recent, seconds)) = &source.recent else { continue };
             let totals = recent.totals();
             overview.rates += Rates::new(totals.calls, totals.errors, totals.total_ms, *seconds);
-            for row in recent.statements() {
+            for row in by_caller(recent) {
+                *caller_rates.entry(row.value).or_default() +=
+                    Rates::new(row.calls, row.errors, row.total_ms, *seconds);
+            }
+            for row in narrowed(recent, &typed).statements() {
                 *rates.entry(key(&row)).or_default() +=
                     Rates::new(row.calls, row.errors, row.total_ms, *seconds);
+            }
+            // The tags of a running call are not known.
+            if filter.narrows() {
+                continue;
             }
             for (connections, sign) in
                 [(&source.connections, 1.0), (&source.earlier_connections, -1.0)]
@@ -126,17 +157,28 @@ impl Fleet {
                 }
             }
         }
-        let with_rates = |statement| {
-            let rates = rates.get(&key(&statement)).copied().unwrap_or_default();
+        let with_rates = |statement: Statement| {
+            let mut rates = rates.get(&key(&statement)).copied().unwrap_or_default();
+            let is_narrowed = statement.estimated && statement.recorded == statement.calls;
+            if is_narrowed {
+                rates.running_milliseconds = 0.0;
+            }
             (merged.detailed(statement, true), rates)
         };
         Overview {
             problems: self.problems().collect(),
             statements: merged.statements().into_iter().map(with_rates).collect(),
-            evicted_calls: merged.other().calls,
+            evicted_calls: all.other().calls,
             findings: merged.all_findings().to_vec(),
             incidents: incidents::of(&merged),
-            partial_causes: merged.partial_causes().into_iter().map(String::from).collect(),
+            callers: Vec::from_iter(by_caller(&all).into_iter().map(|sums| CallerRow {
+                by: by.clone(),
+                rates: caller_rates.get(&sums.value).copied().unwrap_or_default(),
+                sums,
+                all: Rc::clone(&all),
+            })),
+            transactions: all.transactions().list(usize::MAX).transactions,
+            partial_causes: all.partial_causes().into_iter().map(String::from).collect(),
             ..overview
         }
     }
@@ -188,6 +230,32 @@ struct Source {
     connections: Vec<Activity>,
     earlier_connections: Vec<Activity>,
     problem: Option<String>,
+}
+
+/// Keeps of each statement that does not have `typed` itself the calls of the callers that do.
+fn narrowed<'a>(snapshot: &'a Snapshot, typed: &str) -> Cow<'a, Snapshot> {
+    let mut snapshot = Cow::Borrowed(snapshot);
+    let has = |text: &str| text.to_lowercase().contains(typed);
+    if !typed.is_empty() {
+        snapshot.to_mut().narrow_entries(
+            |scope, fingerprint, text| {
+                let names = [text, &scope.upstream, &scope.database, &scope.user];
+                names.into_iter().any(has) || has(&fingerprint.to_string())
+            },
+            |label| has(&caller_name(&label.application, &label.tag_map())),
+        );
+    }
+    snapshot
+}
+
+impl CallerRow {
+    /// Its statements, with its own calls of each.
+    pub fn statements(&self) -> Vec<Statement> {
+        let (mut filter, mut own) = (Filter::default(), Snapshot::clone(&self.all));
+        filter.callers.push((self.by.clone(), self.sums.value.clone()));
+        own.narrow(&filter);
+        own.statements()
+    }
 }
 
 /// Nothing across a reset or a restart, where restored totals would show as a burst.

@@ -1,5 +1,7 @@
 //! The lists of `top`: how each is filtered, sorted, tabulated and shown in detail.
 
+use std::borrow::Cow;
+
 use pgtally_history::{Incident, parse_time};
 use pgtally_observe::{Activity, State};
 use pgtally_stats::internal::{Detailed, Finding};
@@ -28,10 +30,19 @@ pub enum Tab {
     Connections,
     Findings,
     Incidents,
+    Callers,
+    Transactions,
 }
 
 impl Tab {
-    pub const ALL: [Tab; 4] = [Tab::Statements, Tab::Connections, Tab::Findings, Tab::Incidents];
+    pub const ALL: [Tab; 6] = [
+        Tab::Statements,
+        Tab::Connections,
+        Tab::Findings,
+        Tab::Incidents,
+        Tab::Callers,
+        Tab::Transactions,
+    ];
 
     pub fn list(self, overview: &Overview) -> &dyn List {
         match self {
@@ -39,17 +50,21 @@ impl Tab {
             Tab::Connections => &overview.connections,
             Tab::Findings => &overview.findings,
             Tab::Incidents => &overview.incidents,
+            Tab::Callers => &overview.callers,
+            Tab::Transactions => &overview.transactions,
         }
     }
 }
 
-trait Row: Sized + 'static {
+pub(super) trait Row: Sized + 'static {
     const FIGURES: &[Figure<Self>];
     /// The heading of the last column, unless it holds a statement.
-    const LAST_TITLE: Option<&str> = None;
+    fn last_title(&self) -> Option<String> {
+        None
+    }
     /// The columns between the figures and the statement.
     fn names(rows: &[&Self]) -> Vec<Column>;
-    fn statement(&self) -> &str;
+    fn statement(&self) -> Cow<'_, str>;
     /// What the filter looks in, besides the statement.
     fn labels(&self) -> String;
     fn identity(&self) -> String;
@@ -57,13 +72,13 @@ trait Row: Sized + 'static {
 }
 
 /// A column that can be sorted by: its title, its need, its value and how that is written.
-struct Figure<R>(&'static str, Need, fn(&R) -> f64, fn(&R) -> String);
+pub(super) struct Figure<R>(pub &'static str, pub Need, pub fn(&R) -> f64, pub fn(&R) -> String);
 
 impl<R: Row> List for Vec<R> {
     fn order(&self, filter: &str, sort: isize) -> Vec<usize> {
         let filter = filter.to_lowercase();
         let has = |text: &str| text.to_lowercase().contains(&filter);
-        let passes = |row: &R| filter.is_empty() || has(row.statement()) || has(&row.labels());
+        let passes = |row: &R| filter.is_empty() || has(&row.statement()) || has(&row.labels());
         let mut rows: Vec<usize> = (0..self.len()).filter(|&row| passes(&self[row])).collect();
         let Figure(_, _, value, _) = R::FIGURES[wrapped::<R>(sort)];
         rows.sort_by(|&a, &b| value(&self[b]).total_cmp(&value(&self[a])));
@@ -84,8 +99,11 @@ impl<R: Row> List for Vec<R> {
                     .sorted(index == wrapped::<R>(sort))
             });
         let columns = figures.chain(R::names(&rows)).collect();
-        let table = Table::new(columns, rows.iter().map(|row| row.statement().to_owned()));
-        Table { last_title: R::LAST_TITLE.unwrap_or(table.last_title), ..table }
+        let table = Table::new(columns, rows.iter().map(|row| row.statement().into_owned()));
+        Table {
+            last_title: self.first().and_then(R::last_title).unwrap_or(table.last_title),
+            ..table
+        }
     }
 
     fn detail(&self, row: usize, width: usize) -> Lines {
@@ -124,12 +142,12 @@ impl Row for (Detailed, Rates) {
         origins(rows.iter().map(|(one, _)| &one.statement))
     }
 
-    fn statement(&self) -> &str {
-        &self.0.query
+    fn statement(&self) -> Cow<'_, str> {
+        Cow::Borrowed(&self.0.query)
     }
 
     fn labels(&self) -> String {
-        let callers = self.0.callers.iter().map(detail::caller_name);
+        let callers = self.0.callers.iter().map(|c| detail::caller_name(&c.application, &c.tags));
         callers.fold(self.identity(), |labels, caller| labels + "\0" + &caller)
     }
 
@@ -143,7 +161,7 @@ impl Row for (Detailed, Rates) {
     }
 }
 
-fn load(rates: Rates) -> String {
+pub(super) fn load(rates: Rates) -> String {
     if rates.calls > 0.0 || rates.load() > 0.0 {
         format!("{:.3}", rates.load())
     } else {
@@ -187,8 +205,8 @@ impl Row for Activity {
         ]
     }
 
-    fn statement(&self) -> &str {
-        self.query.as_deref().unwrap_or_default()
+    fn statement(&self) -> Cow<'_, str> {
+        self.query.as_deref().unwrap_or_default().into()
     }
 
     fn labels(&self) -> String {
@@ -204,7 +222,7 @@ impl Row for Activity {
         let Activity { client, user, database, upstream, application, .. } = self;
         let heading = format!("{client} · {user}@{database} on {upstream}");
         let mut lines = paragraph(&heading, STRONG, 0, width);
-        lines.extend(paragraph(self.statement(), CODE, 0, width));
+        lines.extend(paragraph(&self.statement(), CODE, 0, width));
         let facts = [
             ("State", Some(format!("{} for {}", state(self), time(self.state_ms)))),
             ("Open", self.transaction_ms.map(|age| format!("a transaction, for {}", time(age)))),
@@ -235,11 +253,19 @@ impl Row for Finding {
 
     fn names(rows: &[&Self]) -> Vec<Column> {
         let kinds = rows.iter().map(|finding| findings::title(finding.kind).to_owned());
-        vec![Column::names("Finding", Need::Essential, kinds).styled(WARNING)]
+        let mut columns = vec![Column::names("Finding", Need::Essential, kinds).styled(WARNING)];
+        if rows.iter().any(|finding| finding.route.is_some()) {
+            columns.push(Column::names(
+                "Route",
+                Need::Essential,
+                rows.iter().map(|f| findings::route(f)),
+            ));
+        }
+        columns
     }
 
-    fn statement(&self) -> &str {
-        &self.query
+    fn statement(&self) -> Cow<'_, str> {
+        Cow::Borrowed(&self.query)
     }
 
     fn labels(&self) -> String {
@@ -247,7 +273,7 @@ impl Row for Finding {
     }
 
     fn identity(&self) -> String {
-        self.labels()
+        format!("{:?}", self.subject())
     }
 
     fn detail(&self, width: usize) -> Lines {
@@ -265,7 +291,10 @@ impl Row for Incident {
             |i| count_if_any(i.waiting.unwrap_or(0)),
         ),
     ];
-    const LAST_TITLE: Option<&str> = Some("Summary");
+
+    fn last_title(&self) -> Option<String> {
+        Some("Summary".into())
+    }
 
     fn names(rows: &[&Self]) -> Vec<Column> {
         let name = |one: &&Self| {
@@ -274,8 +303,8 @@ impl Row for Incident {
         vec![Column::names("Incident", Need::Essential, rows.iter().map(name)).styled(ALARM)]
     }
 
-    fn statement(&self) -> &str {
-        &self.summary
+    fn statement(&self) -> Cow<'_, str> {
+        Cow::Borrowed(&self.summary)
     }
 
     fn labels(&self) -> String {

@@ -1,11 +1,13 @@
-//! `pgtally top`: a live view of statements, connections, findings and incidents.
+//! `pgtally top`: a live view of statements, connections, findings, incidents, callers and transactions.
 
+mod callers;
 mod feed;
 mod fleet;
 mod lists;
 mod screen;
 mod state;
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -24,20 +26,22 @@ use self::feed::Feed;
 use self::fleet::Fleet;
 use self::state::State;
 use crate::api::Proxies;
+use crate::callers::CallerOptions;
 
 const TICK: Duration = Duration::from_millis(50);
 const TIME_TO_RESTORE: Duration = Duration::from_secs(2);
 
-/// Watch statements, connections, findings and incidents live
+/// Watch statements, connections, findings, incidents, callers and transactions live
 #[derive(clap::Args)]
 #[command(after_help = "Keys:
-  Tab, 1 to 4    statements, connections, findings, incidents
+  Tab, 1 to 6    statements, connections, findings, incidents, callers, transactions
   ↑ ↓, j k       select a row                         Enter   its details
   ← →, s         sort by another column               Space   pause
   /              filter; Esc clears it                q       quit
 
 Examples:
   pgtally top
+  pgtally top --tag route:/cart
   pgtally top --url app1:6434 --url app2:6434 --token-file token")]
 pub struct Top {
     #[command(flatten)]
@@ -45,6 +49,8 @@ pub struct Top {
     /// The time between refreshes, over which rates are measured; from 100ms to 1h
     #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = interval)]
     interval: Duration,
+    #[command(flatten)]
+    callers: CallerOptions,
 }
 
 impl Top {
@@ -54,7 +60,7 @@ impl Top {
             "top needs a terminal; for a pipe or a script, use `pgtally report`"
         );
         let apis = self.proxies.apis()?;
-        let mut fleet = Fleet::new(apis.iter().map(|api| api.url.clone()));
+        let mut fleet = Fleet::new(apis.iter().map(|api| api.url.clone()), self.callers);
         let feed = Feed::start(apis, self.interval)?;
         // A wrong address or token is told on the ordinary screen, where it stays.
         while !fleet.is_up() {
@@ -99,16 +105,18 @@ fn watch(
     feed: &Feed,
     stop: &AtomicBool,
 ) -> io::Result<()> {
-    let mut state = State::new(fleet.overview());
-    let (mut has_news, mut needs_drawing) = (false, true);
+    let mut state = State::new(fleet.overview(""));
+    // Readings wait here during a pause, so that a filter works on what is shown.
+    let (mut news, mut shown_for, mut needs_drawing) = (BTreeMap::new(), None, true);
     while !stop.load(Ordering::Relaxed) && !state.has_quit {
-        for (source, reading) in feed.arrived() {
+        news.extend(feed.arrived());
+        while let Some((source, reading)) = (!state.is_paused).then(|| news.pop_first()).flatten() {
             fleet.update(source, reading);
-            has_news = true;
+            shown_for = None;
         }
-        if has_news && !state.is_paused {
-            state.show(fleet.overview());
-            (has_news, needs_drawing) = (false, true);
+        if shown_for.as_ref() != Some(&state.filter) {
+            state.show(fleet.overview(&state.filter));
+            (shown_for, needs_drawing) = (Some(state.filter.clone()), true);
         }
         if needs_drawing {
             terminal.draw(|frame| screen::draw(frame, &mut state))?;

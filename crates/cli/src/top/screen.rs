@@ -16,6 +16,8 @@ use crate::view::{ALARM, FAINT, Lines, PLAIN, STRONG, WARNING, incidents, paragr
 
 const SELECTED: Style = Style::new().reversed();
 const MAX_PROBLEMS: usize = 3;
+/// From this width on, every tab has room for its count.
+const WIDE: usize = 120;
 
 pub fn draw(frame: &mut Frame<'_>, state: &mut State) {
     let area = frame.area();
@@ -32,7 +34,8 @@ pub fn draw(frame: &mut Frame<'_>, state: &mut State) {
 
     let row = state.rows.get(state.selected);
     let wants_detail = state.shows_detail
-        || (matches!(state.tab, Tab::Findings | Tab::Incidents) && body.height > 12);
+        || (matches!(state.tab, Tab::Findings | Tab::Incidents | Tab::Callers | Tab::Transactions)
+            && body.height > 12);
     let Some(&row) = row.filter(|_| wants_detail) else {
         return draw_list(frame, state, body);
     };
@@ -76,6 +79,8 @@ fn why_empty(state: &State) -> &'static str {
         Tab::Connections => "No connections, or stats.track_activity is off.",
         Tab::Findings => "No findings.",
         Tab::Incidents => "No incidents.",
+        Tab::Callers => "No calls yet.",
+        Tab::Transactions => "No transaction has run from BEGIN to its end.",
     }
 }
 
@@ -95,7 +100,12 @@ fn header(state: &State, width: usize) -> Lines {
     let partial = overview.partial_causes.iter().take(MAX_PROBLEMS);
     let partial = partial.map(|cause| line(format!("Partial: {cause}"), WARNING));
     let figures = problems.chain([traffic(overview), connections(overview)]);
-    figures.chain(open).chain([tabs(state)]).chain(partial).chain([Line::default()]).collect()
+    figures
+        .chain(open)
+        .chain([tabs(state, width)])
+        .chain(partial)
+        .chain([Line::default()])
+        .collect()
 }
 
 fn traffic(overview: &Overview) -> Line<'static> {
@@ -131,21 +141,29 @@ fn connections(overview: &Overview) -> Line<'static> {
     spans.into()
 }
 
-fn tabs(state: &State) -> Line<'static> {
-    let Overview { statements, connections, findings, incidents, .. } = &state.overview;
+fn tabs(state: &State, width: usize) -> Line<'static> {
+    let Overview { statements, connections, findings, incidents, callers, transactions, .. } =
+        &state.overview;
     let tab = |tab: Tab| {
         let (name, rows) = match tab {
             Tab::Statements => ("Statements", statements.len()),
             Tab::Connections => ("Connections", connections.len()),
             Tab::Findings => ("Findings", findings.len()),
             Tab::Incidents => ("Incidents", incidents.len()),
+            Tab::Callers => ("Callers", callers.len()),
+            Tab::Transactions => ("Transactions", transactions.len()),
         };
         let style = alert(matches!(tab, Tab::Findings | Tab::Incidents) && rows > 0, WARNING);
         let style = if tab == state.tab { style.bold().reversed() } else { style };
-        Span::styled(format!(" {name} ({}) ", count(rows as u64)), style)
+        match tab {
+            Tab::Callers | Tab::Transactions if width < WIDE => {
+                Span::styled(format!(" {name} "), style)
+            }
+            _ => Span::styled(format!(" {name} ({}) ", count(rows as u64)), style),
+        }
     };
-    let paused = state.is_paused.then(|| Span::styled("  PAUSED", WARNING.bold()));
-    Tab::ALL.into_iter().map(tab).chain(paused).collect()
+    let paused = state.is_paused.then(|| Span::styled("PAUSED ", WARNING.bold()));
+    paused.into_iter().chain(Tab::ALL.into_iter().map(tab)).collect()
 }
 
 fn footer(state: &State) -> Line<'static> {

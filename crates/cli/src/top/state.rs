@@ -85,7 +85,7 @@ impl State {
             KeyCode::Esc => self.type_filter(code),
             KeyCode::Tab => self.open(tab + 1),
             KeyCode::BackTab => self.open(tab + Tab::ALL.len() - 1),
-            KeyCode::Char(digit @ '1'..='4') => self.open(digit as usize - '1' as usize),
+            KeyCode::Char(digit @ '1'..='6') => self.open(digit as usize - '1' as usize),
             KeyCode::Right | KeyCode::Char('s' | '>') => self.sort_by_neighbour(1),
             KeyCode::Left | KeyCode::Char('<') => self.sort_by_neighbour(-1),
             KeyCode::Down | KeyCode::Char('j') => self.select(self.selected + 1),

@@ -38,11 +38,7 @@ pub fn labelled(label: &str, value: &str, style: Style, width: usize) -> Lines {
 }
 
 /// "worker action=show, controller=orders"
-pub fn caller_name(caller: &Caller) -> String {
-    name(&caller.application, &caller.tags)
-}
-
-fn name(application: &str, tags: &BTreeMap<String, String>) -> String {
+pub fn caller_name(application: &str, tags: &BTreeMap<String, String>) -> String {
     let application = if application.is_empty() { "(unnamed)" } else { application };
     let tags: Vec<_> = tags.iter().map(|(key, value)| format!("{key}={value}")).collect();
     format!("{application} {}", tags.join(", ")).trim_end().to_owned()
@@ -57,14 +53,14 @@ fn sample(call: &SampledCall) -> String {
         Some(format!("{} at {}", time(call.ms), call.time)),
         Some(outcome),
         call.pid.map(|pid| format!("pid {pid}")),
-        Some(name(&call.application, &call.tags)),
+        Some(caller_name(&call.application, &call.tags)),
         call.trace_id.as_ref().map(|id| format!("trace {id}")),
     ];
     Vec::from_iter(parts.into_iter().flatten()).join(" · ")
 }
 
 /// Lines beside their label, or under it on a narrow page.
-fn beside(label: &str, width: usize, lines: impl Fn(usize) -> Lines) -> Lines {
+pub fn beside(label: &str, width: usize, lines: impl Fn(usize) -> Lines) -> Lines {
     const LABEL_WIDTH: usize = 10;
     if width < 3 * LABEL_WIDTH {
         return [paragraph(label, FAINT, 0, width), lines(width)].concat();
@@ -97,12 +93,16 @@ fn facts(statement: &Statement) -> Vec<(&'static str, String)> {
         let range = |[low, high]: [f64; 2]| format!("{} to {}", time(low), time(high));
         let (p50, p95, p99) =
             (range(estimate.p50_ms), range(estimate.p95_ms), range(estimate.p99_ms));
-        let (recorded, margin) = (count(statement.recorded), estimate.caller_calls_margin.ceil());
-        let text = format!(
-            "~ is estimated from {recorded} calls. With 95% confidence: p50 {p50}, p95 {p95}, \
-             p99 {p99}, a caller's calls ± {margin}"
-        );
-        facts.push(("Sampled", text));
+        let (bounds, recorded) =
+            (format!("p50 {p50}, p95 {p95}, p99 {p99}"), count(statement.recorded));
+        facts.push(if statement.recorded == statement.calls {
+            ("Estimated", format!("~ and bytes, as other callers run it too. Certain: {bounds}"))
+        } else {
+            (
+                "Sampled",
+                format!("~ is estimated from {recorded} calls. With 95% confidence: {bounds}"),
+            )
+        });
     }
     if statement.shared_time_calls > 0 {
         let calls = counted(statement.shared_time_calls, "call");
@@ -140,9 +140,10 @@ fn latency(statement: &Statement) -> String {
 }
 
 fn callers(statement: &Statement) -> Table {
+    let is_estimate = statement.estimate.as_ref().is_some_and(|e| e.caller_calls_margin > 0.0);
     let column = |title, figure: fn(&Caller) -> String| {
         let cells = statement.callers.iter().map(figure);
-        let cells = cells.map(|figure| estimate(figure, statement.estimated));
+        let cells = cells.map(|figure| estimate(figure, is_estimate));
         Column::numbers(title, Need::Essential, cells)
     };
     let columns = vec![
@@ -150,7 +151,10 @@ fn callers(statement: &Statement) -> Table {
         column("Calls", |caller| count(caller.calls)),
     ];
     Table {
-        last_title: "Application and tags",
-        ..Table::new(columns, statement.callers.iter().map(caller_name))
+        last_title: "Application and tags".into(),
+        ..Table::new(
+            columns,
+            statement.callers.iter().map(|c| caller_name(&c.application, &c.tags)),
+        )
     }
 }

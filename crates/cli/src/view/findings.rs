@@ -1,5 +1,7 @@
 //! Findings, as short paragraphs.
 
+use std::collections::BTreeSet;
+
 use pgtally_history::parse_time;
 use pgtally_stats::FindingKind;
 use pgtally_stats::internal::Finding;
@@ -19,14 +21,25 @@ pub fn title(kind: FindingKind) -> &'static str {
 /// Where a finding was made, and the fingerprint to look it up by.
 pub fn origin(finding: &Finding) -> String {
     let Finding { user, database, upstream, fingerprint, .. } = finding;
-    format!("{user}@{database} on {upstream} · {fingerprint}")
+    let route = finding.route.as_ref().map(|_| route(finding) + " · ").unwrap_or_default();
+    format!("{route}{user}@{database} on {upstream} · {fingerprint}")
+}
+
+/// The route that has the most part in it, and how many others have some.
+pub fn route(finding: &Finding) -> String {
+    let routes = BTreeSet::from_iter(finding.callers.iter().filter_map(|label| label.route()));
+    match (finding.route.clone(), routes.len()) {
+        (Some(route), all @ 2..) => format!("{route} and {} more", all - 1),
+        (route, _) => route.unwrap_or_default(),
+    }
 }
 
 /// When it happened, unless an older release found it.
 pub fn seen(finding: &Finding) -> Option<String> {
     let moment = |time: &Option<String>| parse_time(time.as_ref()?).map(units::moment);
     let (first, last) = (moment(&finding.first_seen)?, moment(&finding.last_seen)?);
-    Some(if first == last { format!("At {last}") } else { format!("From {first} to {last}") })
+    let when = if first == last { format!("At {last}") } else { format!("From {first} to {last}") };
+    Some(when + if finding.inferred { ", in requests that are inferred" } else { "" })
 }
 
 pub fn quotes_its_statement(finding: &Finding) -> bool {

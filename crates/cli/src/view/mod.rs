@@ -2,11 +2,13 @@
 //!
 //! Users' text enters a line only through [`table`] or [`paragraph`], which escape it.
 
+pub mod callers;
 pub mod detail;
 pub mod findings;
 pub mod incidents;
 pub mod shorten;
 pub mod table;
+pub mod transactions;
 
 pub use pgtally_stats::units;
 use ratatui::backend::IntoCrossterm;

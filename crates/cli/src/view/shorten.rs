@@ -1,5 +1,6 @@
 //! Cutting text to a number of terminal cells.
 
+use pgtally_stats::internal::columns;
 use unicode_truncate::UnicodeTruncateStr;
 use unicode_width::UnicodeWidthStr;
 
@@ -17,26 +18,11 @@ pub fn statement(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }
-    let upper = text.to_ascii_uppercase();
-    let (keyword, least_head) = match upper.split(' ').next() {
-        Some("SELECT") => (" FROM ", "SELECT …".width()),
-        Some("UPDATE") => (" WHERE ", upper.find(" SET ").unwrap_or(0) + " SET …".width()),
-        _ => return end(text, width),
-    };
-    let Some(position) = outside_brackets(&upper, keyword) else {
-        return end(text, width);
-    };
-    let (head, tail) = text.split_at(position);
+    let Some(columns) = columns(text) else { return end(text, width) };
+    let (head, tail) = text.split_at(columns.end);
+    let least_head = text[..columns.start].width() + "…".width();
     let head = end(head, width.saturating_sub(tail.width()).max(least_head));
     end(&(head + tail), width)
-}
-
-fn outside_brackets(text: &str, keyword: &str) -> Option<usize> {
-    let mut depth = 0;
-    text.char_indices().find_map(|(position, character)| {
-        depth += i32::from(character == '(') - i32::from(character == ')');
-        (depth == 0 && text[position..].starts_with(keyword)).then_some(position)
-    })
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ const NAME_WIDTH: usize = 21;
 pub struct Table {
     pub columns: Vec<Column>,
     /// The last column's title, and then its text for each row.
-    pub last_title: &'static str,
+    pub last_title: String,
     pub last: Vec<String>,
     /// Rows from this one on are sums, and faint.
     pub sums_from: usize,
@@ -112,7 +112,7 @@ impl Column {
 impl Table {
     pub fn new(columns: Vec<Column>, statements: impl IntoIterator<Item = String>) -> Table {
         let last = statements.into_iter().collect();
-        Table { columns, last_title: "Statement", last, sums_from: usize::MAX }
+        Table { columns, last_title: "Statement".into(), last, sums_from: usize::MAX }
     }
 
     /// The heading, and a line for each row.
@@ -122,7 +122,8 @@ impl Table {
         let (columns, room) = self.fit(width, longest.max(self.last_title.width()));
 
         let titles = columns.iter().map(|(column, width)| column.padded(&column.title, *width));
-        let heading = titles.collect::<String>() + &shorten::end(self.last_title, room);
+        let heading =
+            titles.collect::<String>() + &shorten::end(&escape::visible(&self.last_title), room);
         let mut lines = vec![Line::styled(heading, STRONG)];
         for (row, text) in last.iter().enumerate() {
             let cells = columns.iter().map(|(column, width)| {

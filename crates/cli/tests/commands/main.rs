@@ -1,5 +1,6 @@
 //! The commands of the real binary, against a real PostgreSQL.
 
+mod callers;
 mod diff;
 mod harness;
 mod normalize;

@@ -70,7 +70,7 @@ fn a_session_goes_on_after_what_it_does_not_understand() {
         "EZ"
     );
     assert_eq!(session.query(";").kinds(), "IZ");
-    assert_eq!(session.query("SHOW HELP").rows().len(), 7);
+    assert_eq!(session.query("SHOW HELP").rows().len(), 10);
 }
 
 #[test]

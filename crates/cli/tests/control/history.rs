@@ -32,14 +32,16 @@ fn history_outlives_a_reset_a_restart_an_upgrade_and_a_crash() {
     let (mut proxy, from) = (start(&config), format!("from={}", now()));
     Script::connect(proxy.port()).query("SELECT 1 AS before_the_reset");
     proxy.reset();
-    Script::connect(proxy.port()).try_query("SELECT 1 / 0").fails("22012");
+    for _ in 0..3 {
+        Script::connect(proxy.port()).try_query("SELECT 1 / 0").fails("22012");
+    }
     proxy.signal(Signal::TERM);
     assert!(proxy.exit_status().success());
 
     let proxy = start(&config);
     assert_eq!(
         [calls(&proxy, ""), calls(&proxy, "since=12h"), calls(&proxy, &from)],
-        [0.0, 1.0, 2.0]
+        [0.0, 3.0, 4.0]
     );
     let findings = proxy.json("/api/v1/findings?since=12h")["findings"].take();
     assert!(findings[0]["kind"] == "errors" && findings[0]["last_seen"].is_string(), "{findings}");
@@ -48,7 +50,7 @@ fn history_outlives_a_reset_a_restart_an_upgrade_and_a_crash() {
     client.query("SELECT 1 AS before_the_upgrade");
     let pid = number(&proxy.post("/api/v1/upgrade").success().json()["pid"]) as u32;
     client.query("SELECT 1 AS through_the_old_process");
-    assert_eq!(calls(&proxy, &from), 4.0);
+    assert_eq!(calls(&proxy, &from), 6.0);
     // A reset ends the open period, so the next turn of the writer stores it.
     proxy.reset();
     eventually("the file has it", || {
@@ -57,7 +59,7 @@ fn history_outlives_a_reset_a_restart_an_upgrade_and_a_crash() {
     });
     successors.signal(pid, Signal::KILL);
     drop(client);
-    assert_eq!(calls(&start(&config), &from), 4.0);
+    assert_eq!(calls(&start(&config), &from), 6.0);
 }
 
 #[test]

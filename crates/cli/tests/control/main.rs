@@ -10,6 +10,7 @@ mod history;
 mod incidents;
 mod manual;
 mod reload;
+mod requests;
 mod save;
 mod scraping;
 mod settings;

@@ -96,7 +96,7 @@ fn the_metrics_page_has_every_series_with_its_type_and_labels() {
 fn the_api_page_has_every_field() {
     let proxy = start(config());
     let mut client = Script::connect(proxy.port());
-    client.query("SELECT 1");
+    client.query("BEGIN; SELECT 1; COMMIT");
     let page = project_file("docs/api.md");
     let answers = [
         proxy.json("/api/v1/statements"),
@@ -104,6 +104,8 @@ fn the_api_page_has_every_field() {
         proxy.json("/api/v1/history")["points"][0].take(),
         proxy.statements().remove(0),
         proxy.activity().remove(0),
+        proxy.json("/api/v1/callers")["callers"][0].take(),
+        proxy.json("/api/v1/transactions")["transactions"][0].take(),
     ];
     for field in answers.iter().flat_map(|answer| answer.as_object().unwrap().keys()) {
         assert!(page.contains(&format!("`{field}`")), "{field} is not in the manual");

@@ -96,10 +96,12 @@ fn the_manuals_formula_gives_the_number_of_series() {
         client.query(format!("SELECT 1 AS column_{column}"));
     }
 
-    let formula = "15 + 33 × upstreams + 9 × max_statements + 19 × max_histograms + errors";
+    let formula =
+        "15 + (37 + 4 × tags) × upstreams + 21 × max_statements + 19 × max_histograms + errors";
     assert!(read("../docs/fleets.md").contains(formula));
     let series = proxy.metrics().lines().filter(|line| !line.starts_with('#')).count();
-    assert_eq!(series, 15 + 33 + 9 * 7 + 19 * 3 + 1);
+    // There is one application and no tag, so 12 of each statement's 21 are unused.
+    assert_eq!(series, 15 + 37 + 9 * 7 + 19 * 3 + 1);
 }
 
 /// A proxy with a platform's configuration, on free ports and without a server.

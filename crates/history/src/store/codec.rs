@@ -3,7 +3,10 @@
 
 use std::sync::Arc;
 
-use pgtally_stats::internal::{Histogram, Label, ONE_CALL, Sample, Share, Sqlstate};
+use pgtally_stats::internal::{
+    Aggregate, Errors, Histogram, Label, ONE_CALL, PER_OCTAVE, Requests, Sample, Share,
+    ShareDetail, Sqlstate, TransactionSums,
+};
 
 use super::Error;
 use crate::usage::Usage;
@@ -11,6 +14,12 @@ use crate::usage::Usage;
 const FAILED: u64 = 1;
 const HAS_PID: u64 = 2;
 const HAS_TRACE_ID: u64 = 4;
+
+/// What follows a caller's calls and time. The only caller's detail is that of the whole row.
+const HAS_DETAIL: u64 = 1;
+const HAS_DETAIL_OF_ALL: u64 = 2;
+const HAS_ERRORS_OR_IDLE_TIME: u64 = 4;
+const HAS_REQUESTS: u64 = 8;
 
 /// Times are stored as their distance from `start`, and callers by what `caller_id` gives.
 pub(super) fn encode(
@@ -25,20 +34,17 @@ pub(super) fn encode(
     out.numbers([c.bytes_in, c.bytes_out, squares[0], squares[1], c.min_nanos, c.max_nanos]);
     out.numbers([c.plan_nanos, c.idle_nanos, c.long_idles, c.long_idle_nanos, c.max_idle_nanos]);
     out.numbers([c.first_seen, c.last_seen].map(|time| distance(start, time)));
+    out.number(c.unseen_nanos);
 
-    out.number(sums.errors.iter().count() as u64);
-    for (code, count) in sums.errors.iter() {
-        out.0.extend(code.as_str().bytes());
-        out.number(count);
-    }
+    out.errors(&sums.errors);
     out.number(sums.callers.listed.len() as u64);
     for share in &sums.callers.listed {
         out.numbers([
             caller_id(&share.label)?.cast_unsigned(),
             share.weight / ONE_CALL,
-            share.weight % ONE_CALL,
             share.nanos,
         ]);
+        out.share_detail(share, sums);
     }
     out.numbers([sums.callers.other_weight, sums.callers.other_nanos]);
     out.number(usage.moved_by_caller.len() as u64);
@@ -80,14 +86,17 @@ pub(super) fn decode(
     [c.min_nanos, c.max_nanos, c.plan_nanos, c.idle_nanos] = from.numbers()?;
     [c.long_idles, c.long_idle_nanos, c.max_idle_nanos] = from.numbers()?;
     [c.first_seen, c.last_seen] = from.numbers()?.map(time);
+    c.unseen_nanos = from.number()?;
 
+    from.errors(&mut sums.errors)?;
+    let mut has_detail_of_all = false;
     for _ in 0..from.number()? {
-        sums.errors.add(Sqlstate::new(&from.bytes::<5>()?), from.number()?);
-    }
-    for _ in 0..from.number()? {
-        let [id, calls, rest, nanos] = from.numbers()?;
-        let weight = calls.saturating_mul(ONE_CALL).saturating_add(rest);
-        sums.callers.listed.push(Share::new(caller(id.cast_signed())?, weight, nanos, c.last_seen));
+        let [id, calls, nanos, has] = from.numbers()?;
+        let weight = calls.saturating_mul(ONE_CALL);
+        let mut share = Share::new(caller(id.cast_signed())?, weight, nanos, c.last_seen);
+        share.detail = from.share_detail(has)?;
+        has_detail_of_all |= has & HAS_DETAIL_OF_ALL != 0;
+        sums.callers.add(share);
     }
     [sums.callers.other_weight, sums.callers.other_nanos] = from.numbers()?;
     for _ in 0..from.number()? {
@@ -112,7 +121,30 @@ pub(super) fn decode(
     if with_histogram {
         from.histogram(&mut sums.histogram).ok_or(Error::Damaged("a histogram cannot be read"))?;
     }
+    if has_detail_of_all {
+        let mut all = ShareDetail::of_all(sums);
+        if let Some(detail) = &mut sums.callers.listed[0].detail {
+            all.requests = std::mem::take(&mut detail.requests);
+            **detail = all;
+        }
+    }
     Ok(())
+}
+
+/// All of a row of `transactions` that has no column of its own.
+pub(super) fn encode_transactions(sums: &TransactionSums) -> Vec<u8> {
+    let mut out = Writer(Vec::new());
+    out.numbers([sums.max_nanos, sums.calls.len() as u64]);
+    sums.calls.iter().for_each(|&calls| out.number(calls));
+    out.histogram(&sums.histogram);
+    out.0
+}
+
+pub(super) fn decode_transactions(detail: &[u8], sums: &mut TransactionSums) -> Result<(), Error> {
+    let mut from = Reader(detail);
+    sums.max_nanos = from.number()?;
+    sums.calls = (0..from.number()?).map(|_| from.number()).collect::<Result<_, _>>()?;
+    from.histogram(&mut sums.histogram).ok_or(Error::Damaged("a histogram cannot be read"))
 }
 
 struct Writer(Vec<u8>);
@@ -129,6 +161,59 @@ impl Writer {
 
     fn numbers<const N: usize>(&mut self, numbers: [u64; N]) {
         numbers.into_iter().for_each(|number| self.number(number));
+    }
+
+    fn errors(&mut self, errors: &Errors) {
+        self.number(errors.iter().count() as u64);
+        for (code, count) in errors.iter() {
+            self.0.extend(code.as_str().bytes());
+            self.number(count);
+        }
+    }
+
+    fn share_detail(&mut self, share: &Share, whole: &Aggregate) {
+        let Some(detail) = &share.detail else { return self.number(0) };
+        let is_of_all = whole.callers.listed.len() == 1 && {
+            let mut all = ShareDetail::of_all(whole);
+            all.requests = detail.requests.clone();
+            all == **detail
+        };
+        let has_trouble = !is_of_all && (detail.errors.total() > 0 || detail.idle_nanos > 0);
+        let has_requests = detail.requests != Requests::default();
+        let kind = if is_of_all { HAS_DETAIL_OF_ALL } else { HAS_DETAIL };
+        self.number(
+            kind + u64::from(has_trouble) * HAS_ERRORS_OR_IDLE_TIME
+                + u64::from(has_requests) * HAS_REQUESTS,
+        );
+        if !is_of_all {
+            self.numbers([detail.rows, detail.min_nanos, detail.max_nanos]);
+            self.octaves(&detail.octaves);
+        }
+        if has_trouble {
+            self.number(detail.idle_nanos);
+            self.errors(&detail.errors);
+        }
+        if has_requests {
+            let Requests { begun, inferred, joined, .. } = &detail.requests;
+            self.numbers([*begun, *inferred, joined.len() as u64]);
+            for (key, &count) in joined {
+                self.numbers([count, key.len() as u64]);
+                self.0.extend(key.bytes());
+            }
+        }
+    }
+
+    /// How many there are from the first to the last, the first, and the calls of each.
+    fn octaves(&mut self, octaves: &Histogram) {
+        let cells =
+            octaves.iter().map(|(bucket, weight)| (usize::from(bucket) / PER_OCTAVE, weight));
+        let mut cells = cells.peekable();
+        let first = cells.peek().map_or(0, |cell| cell.0);
+        let end = octaves.iter().last().map_or(0, |last| usize::from(last.0) / PER_OCTAVE + 1);
+        self.numbers([end - first, first].map(|number| number as u64));
+        for octave in first..end {
+            self.number(cells.next_if(|cell| cell.0 == octave).map_or(0, |cell| cell.1 / ONE_CALL));
+        }
     }
 
     /// Neighbouring buckets have similar counts, so each is stored as its difference from the one
@@ -200,6 +285,44 @@ impl Reader<'_> {
         };
         self.0 = rest;
         Ok(*bytes)
+    }
+
+    fn errors(&mut self, errors: &mut Errors) -> Result<(), Error> {
+        for _ in 0..self.number()? {
+            errors.add(Sqlstate::new(&self.bytes::<5>()?), self.number()?);
+        }
+        Ok(())
+    }
+
+    fn share_detail(&mut self, has: u64) -> Result<Option<Box<ShareDetail>>, Error> {
+        if has == 0 {
+            return Ok(None);
+        }
+        let (mut detail, damaged) =
+            (Box::<ShareDetail>::default(), || Error::Damaged("a caller cannot be read"));
+        if has & HAS_DETAIL != 0 {
+            [detail.rows, detail.min_nanos, detail.max_nanos] = self.numbers()?;
+            let [octaves, first] = self.numbers()?;
+            for octave in first..first.saturating_add(octaves) {
+                let bucket =
+                    u16::try_from(octave.saturating_mul(PER_OCTAVE as u64)).or(Err(damaged()))?;
+                let weight = self.number()?.saturating_mul(ONE_CALL);
+                detail.octaves.push(bucket, weight).then_some(()).ok_or_else(damaged)?;
+            }
+        }
+        if has & HAS_ERRORS_OR_IDLE_TIME != 0 {
+            detail.idle_nanos = self.number()?;
+            self.errors(&mut detail.errors)?;
+        }
+        if has & HAS_REQUESTS != 0 {
+            [detail.requests.begun, detail.requests.inferred] = self.numbers()?;
+            for _ in 0..self.number()? {
+                let [count, length] = self.numbers()?;
+                let key = self.0.split_off(..length as usize).ok_or_else(damaged)?;
+                detail.requests.joined.insert(String::from_utf8_lossy(key).into(), count);
+            }
+        }
+        Ok(Some(detail))
     }
 
     fn histogram(&mut self, histogram: &mut Histogram) -> Option<()> {
@@ -277,8 +400,8 @@ mod tests {
         (c.recorded, c.bytes_out, c.max_idle_nanos) = (number(64), number(64), number(64));
         c.squared_nanos = u128::from(number(64)) * u128::from(number(64));
         (c.first_seen, c.last_seen) = (START - number(40), START + number(40));
-        let share = Share::new(Arc::clone(label), number(64), number(64), c.last_seen);
-        usage.sums.callers.listed.push(share);
+        let mut share =
+            Share::new(Arc::clone(label), number(54) * ONE_CALL, number(64), c.last_seen);
         usage.sums.errors.add(Sqlstate::new(b"40P01"), number(64));
         usage.moved_by_caller.push((Arc::clone(label), -number(63).cast_signed()));
         let mut sample = Sample::new(Arc::clone(label), START + number(40), number(64));
@@ -289,6 +412,16 @@ mod tests {
         for _ in 0..number(8) {
             usage.sums.histogram.add(number(10) as u16, number(42) * unit);
         }
+        let mut detail = ShareDetail::of_all(&usage.sums);
+        if number(1) == 1 {
+            (detail.rows, detail.idle_nanos) = (number(63) + 1, number(64));
+            detail.octaves.clear();
+            (0..3).for_each(|_| detail.octaves.add(number(5) as u16 * 32, number(40) * ONE_CALL));
+        }
+        detail.requests.begun = number(2);
+        detail.requests.joined.extend((number(1) == 1).then(|| ("route".into(), number(64))));
+        share.detail = (number(2) > 0).then(|| Box::new(detail));
+        usage.sums.callers.add(share);
         usage
     }
 

@@ -9,6 +9,7 @@ mod events;
 mod read;
 mod retention;
 mod rows;
+mod transactions;
 mod write;
 
 use std::fs::{self, OpenOptions};

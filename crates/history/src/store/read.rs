@@ -77,7 +77,7 @@ impl Reader<'_> {
     }
 
     pub fn matching(&self, filter: &Filter) -> Result<Matching, Error> {
-        if *filter == Filter::default() {
+        if !filter.picks_entries() {
             return Ok(Matching(None));
         }
         let fingerprint = filter.fingerprint.map(|fingerprint| fingerprint.to_string());

@@ -71,6 +71,7 @@ impl Rows<'_> {
     /// Its parts stay. Returns about how many rows went.
     fn delete(&self, period: &StoredPeriod) -> Result<u64, Error> {
         self.run("DELETE FROM usage WHERE period = ?", [period.id])?;
+        self.run("DELETE FROM transactions WHERE period = ?", [period.id])?;
         self.run("DELETE FROM periods WHERE id = ?", [period.id])?;
         Ok(period.statements + 1)
     }
@@ -162,6 +163,11 @@ impl Rows<'_> {
                     callers.extend(labels.map(|label| label.hash));
                 },
             )?;
+        }
+        self.run("DELETE FROM shapes WHERE id NOT IN (SELECT shape FROM transactions)", [])?;
+        statements.extend(self.ids("SELECT value FROM shapes, json_each(shapes.statements)")?);
+        for id in self.ids("SELECT DISTINCT caller FROM transactions WHERE caller > 0")? {
+            callers.insert(self.caller(id)?.hash);
         }
         for id in
             self.ids("SELECT id FROM statements WHERE id NOT IN (SELECT statement FROM running)")?

@@ -46,6 +46,29 @@ CREATE TABLE usage (
   PRIMARY KEY (period, statement)
 ) STRICT, WITHOUT ROWID;
 
+CREATE TABLE shapes (
+  id         INTEGER PRIMARY KEY,
+  upstream   TEXT NOT NULL,
+  database   TEXT NOT NULL,
+  user       TEXT NOT NULL,
+  statements TEXT NOT NULL,
+  has_more   INTEGER NOT NULL,
+  UNIQUE (statements, has_more, upstream, database, user)
+) STRICT;
+
+CREATE TABLE transactions (
+  period      INTEGER NOT NULL,
+  shape       INTEGER NOT NULL,
+  caller      INTEGER NOT NULL,
+  count       INTEGER NOT NULL,
+  rollbacks   INTEGER NOT NULL,
+  round_trips INTEGER NOT NULL,
+  total_ns    INTEGER NOT NULL,
+  idle_ns     INTEGER NOT NULL,
+  detail      BLOB NOT NULL,
+  PRIMARY KEY (period, shape, caller)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE running (
   statement INTEGER NOT NULL,
   caller    INTEGER NOT NULL,

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use pgtally_sql::FingerprintVersion;
+use pgtally_stats::internal::Transactions;
 use pgtally_stats::units::{MINUTE, SECOND};
 use rusqlite::{TransactionBehavior, params};
 
@@ -39,7 +40,14 @@ impl Store {
             }
             let stored = rows.period(batch.length, key, false)?;
             let Usages { other, causes, .. } = &period.usages;
-            rows.add(stored, usages, other, *causes, [period.first, period.last])?;
+            rows.add(
+                stored,
+                usages,
+                other,
+                &period.transactions,
+                *causes,
+                [period.first, period.last],
+            )?;
         }
         rows.replace_running(batch.running)?;
         batch.events.iter().try_for_each(|event| rows.put_event(event))?;
@@ -91,6 +99,7 @@ impl Rows<'_> {
         period: StoredPeriod,
         usages: Vec<(i64, &Usage)>,
         other: &Usage,
+        transactions: &Transactions,
         causes: Causes,
         seen: [u64; 2],
     ) -> Result<(), Error> {
@@ -121,6 +130,7 @@ impl Rows<'_> {
                 }
                 self.put_usage(&period, statement, &usage)?;
             }
+            self.add_transactions(&period, transactions)?;
             self.run(
                 "UPDATE periods SET first_seen = min(first_seen, ?), last_seen = max(last_seen, ?, 1),
                  partial = partial | ?, statements = statements + ? WHERE id = ?",
@@ -162,7 +172,8 @@ impl Rows<'_> {
             }
             let whole = self.period(long, key, true)?;
             let usages = sum.rows.iter().map(|(&statement, usage)| (statement, &**usage)).collect();
-            self.add(whole, usages, &sum.other, sum.causes, seen)?;
+            let transactions = self.transactions(&parts)?;
+            self.add(whole, usages, &sum.other, &transactions, sum.causes, seen)?;
             for part in &parts {
                 self.run("UPDATE periods SET parent = ? WHERE id = ?", [whole.id, part.id])?;
             }

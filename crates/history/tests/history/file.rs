@@ -28,7 +28,7 @@ fn a_restart_keeps_calls_findings_and_the_last_reset() {
     world.now += SECOND;
     world.registry.reset(world.now);
     world.wait(SECOND);
-    world.call_with(2, "SELECT $1 / $2", |call| call.error = Some(*b"22012"));
+    (0..3).for_each(|_| world.call_with(2, "SELECT $1 / $2", |call| call.error = Some(*b"22012")));
     let mut world = restart(world, &path);
     world.call(2, 0);
     let mut world = restart(world, &path);
@@ -36,7 +36,7 @@ fn a_restart_keeps_calls_findings_and_the_last_reset() {
 
     assert_eq!(
         (world.calls(world.last(12 * HOUR)), world.calls(Span::between(None, None))),
-        (2, 3)
+        (4, 5)
     );
     let [finding] = &world.history.findings(world.last(12 * HOUR), vec![], world.now)[..] else {
         panic!()

@@ -1,8 +1,12 @@
 //! The console's language.
 
+use pgtally_stats::internal::Dimension;
+
 #[derive(Debug, PartialEq)]
 pub(super) enum Command {
     ShowStatements { limit: usize },
+    ShowCallers { by: Dimension, limit: usize },
+    ShowTransactions { limit: usize },
     ShowActivity,
     ShowFindings,
     ShowIncidents,
@@ -12,8 +16,10 @@ pub(super) enum Command {
     Reload,
 }
 
-pub(super) const HELP: [(&str, &str); 8] = [
+pub(super) const HELP: [(&str, &str); 10] = [
     ("SHOW STATEMENTS [LIMIT n]", "the statements, by total time"),
+    ("SHOW CALLERS [BY tag] [LIMIT n]", "the applications, or the values of a tag, by total time"),
+    ("SHOW TRANSACTIONS [LIMIT n]", "the shapes of transactions, by total time"),
     ("SHOW ACTIVITY", "the open connections"),
     ("SHOW FINDINGS", "what looks worth fixing"),
     ("SHOW INCIDENTS", "pile-ups and outages, newest first"),
@@ -25,18 +31,32 @@ pub(super) const HELP: [(&str, &str); 8] = [
 
 /// The commands of a Query, or `None` if any of it is not understood.
 pub(super) fn parse(text: &str) -> Option<Vec<Command>> {
-    let text = text.to_ascii_uppercase();
     let lines = text.lines().map(|line| line.split_once("--").map_or(line, |(code, _)| code));
     let code = lines.collect::<Vec<_>>().join(" ");
     code.split(';').filter(|command| !command.trim().is_empty()).map(parse_one).collect()
 }
 
 fn parse_one(command: &str) -> Option<Command> {
-    Some(match command.split_whitespace().collect::<Vec<_>>()[..] {
-        ["SHOW", "STATEMENTS"] => Command::ShowStatements { limit: usize::MAX },
-        ["SHOW", "STATEMENTS", "LIMIT", limit] => {
-            Command::ShowStatements { limit: limit.parse().ok()? }
+    let upper = command.to_ascii_uppercase();
+    let words = Vec::from_iter(upper.split_whitespace());
+    let (list, limit) = match words[..] {
+        [ref list @ .., "LIMIT", limit] => (list, limit.parse().ok()?),
+        ref list => (list, usize::MAX),
+    };
+    match list {
+        ["SHOW", "STATEMENTS"] => return Some(Command::ShowStatements { limit }),
+        ["SHOW", "TRANSACTIONS"] => return Some(Command::ShowTransactions { limit }),
+        ["SHOW", "CALLERS"] | ["SHOW", "CALLERS", "BY", "APPLICATION"] => {
+            return Some(Command::ShowCallers { by: Dimension::Application, limit });
         }
+        // A tag's key keeps its case.
+        ["SHOW", "CALLERS", "BY", _] => {
+            let by = command.split_whitespace().nth(3)?.parse().ok()?;
+            return Some(Command::ShowCallers { by, limit });
+        }
+        _ => {}
+    }
+    Some(match words[..] {
         ["SHOW", "ACTIVITY"] => Command::ShowActivity,
         ["SHOW", "FINDINGS"] => Command::ShowFindings,
         ["SHOW", "INCIDENTS"] => Command::ShowIncidents,

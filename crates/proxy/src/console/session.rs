@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::SinkExt;
-use pgtally_stats::internal::Order;
+use pgtally_stats::internal::{Dimension, Order};
 use pgwire::api::query::{send_execution_response, send_query_response, send_ready_for_query};
 use pgwire::api::results::Tag;
 use pgwire::error::{ErrorInfo, PgWireResult};
@@ -88,6 +88,19 @@ async fn run_query(socket: &mut Socket, text: &str, control: &Arc<Control>) -> P
                 control
                     .list(Question::default(), order, |list| tables::statements(&list.snapshot))
                     .await
+            }
+            Command::ShowCallers { by: Dimension::Tag(key), .. }
+                if !control.active().settings.stats.tags.contains(&key) =>
+            {
+                let cause = format!("{key} is neither application nor one of stats.tags");
+                return send_error(socket, "42704", &cause).await;
+            }
+            Command::ShowCallers { by, limit } => {
+                tables::callers(&control.callers(Question::default(), by, limit).await.0.callers)
+            }
+            Command::ShowTransactions { limit } => {
+                let snapshot = control.transactions(Question::default()).await;
+                tables::transactions(&snapshot.transactions().list(limit).transactions)
             }
             Command::ShowActivity => control.activity(|all| tables::activity(&all)).await,
             Command::ShowFindings => tables::findings(&control.findings(Question::default()).await),

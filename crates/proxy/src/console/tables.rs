@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pgtally_history::Incident;
 use pgtally_observe::Activity;
-use pgtally_stats::internal::Finding;
+use pgtally_stats::internal::{CallerSum, Finding, Transaction};
 use pgtally_stats::{Snapshot, Statement, Totals};
 use pgwire::api::Type;
 use pgwire::api::results::{DataRowEncoder, FieldFormat, FieldInfo, QueryResponse};
@@ -59,6 +59,43 @@ pub(super) fn statements(snapshot: &Snapshot) -> QueryResponse {
     )
 }
 
+pub(super) fn callers(callers: &[CallerSum]) -> QueryResponse {
+    table(
+        callers,
+        &[
+            ("value", Type::TEXT, |c| text(&c.value)),
+            ("calls", Type::INT8, |c| plain(c.calls)),
+            ("rows", Type::INT8, |c| plain(c.rows)),
+            ("errors", Type::INT8, |c| plain(c.errors)),
+            ("total_ms", Type::FLOAT8, |c| millis(c.total_ms)),
+            ("requests", Type::INT8, |c| plain(c.requests?)),
+            ("calls_per_request", Type::FLOAT8, |c| millis(c.calls_per_request?)),
+            ("ms_per_request", Type::FLOAT8, |c| millis(c.ms_per_request?)),
+            ("inferred", Type::BOOL, |c| boolean(c.inferred)),
+        ],
+    )
+}
+
+pub(super) fn transactions(transactions: &[Transaction]) -> QueryResponse {
+    table(
+        transactions,
+        &[
+            ("upstream", Type::TEXT, |t| text(&t.upstream)),
+            ("database", Type::TEXT, |t| text(&t.database)),
+            ("user", Type::TEXT, |t| text(&t.user)),
+            ("count", Type::INT8, |t| plain(t.sums.count)),
+            ("rollbacks", Type::INT8, |t| plain(t.sums.rollbacks)),
+            ("round_trips", Type::INT8, |t| plain(t.sums.round_trips)),
+            ("total_ms", Type::FLOAT8, |t| millis(t.sums.total_ms)),
+            ("idle_ms", Type::FLOAT8, |t| millis(t.sums.idle_ms)),
+            ("p99_ms", Type::FLOAT8, |t| millis(t.p99_ms)),
+            ("statements", Type::TEXT, |t| {
+                text(&Vec::from_iter(t.statements.iter().map(|step| &*step.query)).join("; "))
+            }),
+        ],
+    )
+}
+
 pub(super) fn activity(connections: &[Activity]) -> QueryResponse {
     table(
         connections,
@@ -94,6 +131,7 @@ pub(super) fn findings(findings: &[Finding]) -> QueryResponse {
             ("query", Type::TEXT, |f| text(&f.query)),
             ("first_seen", Type::TEXT, |f| f.first_seen.as_deref().and_then(text)),
             ("last_seen", Type::TEXT, |f| f.last_seen.as_deref().and_then(text)),
+            ("route", Type::TEXT, |f| f.route.as_deref().and_then(text)),
         ],
     )
 }

@@ -12,7 +12,8 @@ use std::sync::{Arc, OnceLock};
 use pgtally_history::History;
 use pgtally_observe::{Activity, Source, Sources, Summary, open_pauses};
 use pgtally_relay::Clock;
-use pgtally_stats::{OpenPause, Registry};
+use pgtally_stats::Registry;
+use pgtally_stats::internal::Pause;
 use pgtally_tap::Taps;
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::info;
@@ -149,7 +150,7 @@ impl Control {
         self.scraper.run(move || work(&registry, sources.summaries())).await
     }
 
-    pub async fn open_pauses(&self) -> Vec<OpenPause> {
+    pub async fn open_pauses(&self) -> Vec<Pause> {
         let settings = self.active().settings.for_sessions();
         self.activity(move |connections| open_pauses(connections, &settings)).await
     }

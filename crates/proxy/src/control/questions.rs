@@ -6,7 +6,9 @@ use std::time::Duration;
 use pgtally_history::{Chart, Incident, Span, Split};
 use pgtally_observe::Source;
 use pgtally_stats::Snapshot;
-use pgtally_stats::internal::{Filter, Finding, Listing, Order, with_open_pauses};
+use pgtally_stats::internal::{
+    CallerList, Dimension, Filter, Finding, Listing, Order, with_open_pauses,
+};
 
 use super::Control;
 
@@ -48,10 +50,42 @@ impl Control {
         list.await
     }
 
-    /// The statements with their findings, and the incidents of their time.
+    /// The sums by caller, and a snapshot that says what they cover.
+    pub async fn callers(
+        &self,
+        question: Question,
+        by: Dimension,
+        limit: usize,
+    ) -> (CallerList, Snapshot) {
+        let history = Arc::clone(&self.history);
+        let callers = self.read(move |registry, now| {
+            let filter = &question.filter;
+            let Some(span) = question.span(registry.wall_time(now)) else {
+                return registry.callers(&by, filter, limit, now);
+            };
+            let mut snapshot = history.list(span, filter, Order::default(), now).snapshot;
+            snapshot.note_unlisted_callers();
+            (snapshot.callers(&by, filter, limit), snapshot)
+        });
+        callers.await
+    }
+
+    /// A snapshot of only the transactions.
+    pub async fn transactions(&self, question: Question) -> Snapshot {
+        let history = Arc::clone(&self.history);
+        let snapshot =
+            self.read(move |registry, now| match question.span(registry.wall_time(now)) {
+                Some(span) => history.transactions(span, &question.filter, now),
+                None => registry.transactions(&question.filter, now),
+            });
+        snapshot.await
+    }
+
+    /// The statements with their transactions and findings, and the incidents of their time.
     pub async fn select(&self, question: Question) -> Snapshot {
         let mut snapshot =
             self.list(question.clone(), Order::default(), |list| list.snapshot).await;
+        snapshot.set_transactions(self.transactions(question.clone()).await.transactions().clone());
         snapshot.set_findings(self.findings(question.clone()).await);
         let incidents = match question.span(0) {
             Some(_) => self.incidents(question).await,
@@ -74,9 +108,7 @@ impl Control {
             if let Some(span) = question.span(wall_time) {
                 findings = history.findings(span, findings, now);
             }
-            findings.retain(|found| {
-                question.filter.matches(&found.scope(), found.fingerprint, &found.query)
-            });
+            findings.retain(|found| found.matches(&question.filter));
             findings
         });
         findings.await

@@ -16,6 +16,7 @@ use pgtally_stats::units::rfc3339;
 use serde::Serialize;
 use serde_json::json;
 
+use super::covered::Covered;
 use super::large_json::LargeJson;
 use super::parameters::{FILTERS, ORDER, Parameters, WINDOW};
 use super::refusal::Refusal;
@@ -24,6 +25,8 @@ use crate::control::{Active, Control, ReloadError};
 pub(super) fn routes() -> Router<Arc<Control>> {
     Router::new()
         .route("/statements", get(statements))
+        .route("/callers", get(super::callers::callers))
+        .route("/transactions", get(super::callers::transactions))
         .route("/snapshot", get(snapshot))
         .route("/history", get(history))
         .route("/distribution", get(distribution))
@@ -44,15 +47,10 @@ type Answer = Result<Response, Refusal>;
 struct Statements {
     statements: Vec<Detailed>,
     other: Totals,
-    /// Of all entries and `other`, whatever the filters.
+    /// Of all entries and `other`, unless the filters name callers.
     totals: Totals,
     /// How many there are without `limit`.
     matched: usize,
-    started: String,
-    taken: String,
-    /// Whether statements may lack calls that they had, and why.
-    partial: bool,
-    partial_causes: Vec<String>,
 }
 
 async fn statements(State(control): Shared, uri: Uri) -> Answer {
@@ -62,21 +60,10 @@ async fn statements(State(control): Shared, uri: Uri) -> Answer {
         control.list(question, order, move |Listing { snapshot, totals, matched, .. }| {
             let mut statements = snapshot.statements();
             order.sort(&mut statements);
-            let partial_causes: Vec<_> =
-                snapshot.partial_causes().into_iter().map(String::from).collect();
-            LargeJson::measure(Statements {
-                statements: statements
-                    .into_iter()
-                    .map(|one| snapshot.detailed(one, is_detailed))
-                    .collect(),
-                other: snapshot.other(),
-                totals,
-                matched,
-                started: rfc3339(snapshot.started()),
-                taken: rfc3339(snapshot.taken()),
-                partial: !partial_causes.is_empty(),
-                partial_causes,
-            })
+            let statements = statements.into_iter().map(|one| snapshot.detailed(one, is_detailed));
+            let (statements, other) = (statements.collect(), snapshot.other());
+            let figures = Statements { statements, other, totals, matched };
+            LargeJson::measure(Covered::new(figures, &snapshot))
         });
     Ok(answer.await.into_response())
 }
@@ -102,13 +89,7 @@ async fn history(State(control): Shared, uri: Uri) -> Answer {
 async fn distribution(State(control): Shared, uri: Uri) -> Answer {
     let Parameters { question, order, .. } = Parameters::parse(&uri, &[FILTERS, WINDOW])?;
     let answer = control.list(question, order, |Listing { snapshot, .. }| {
-        json!({
-            "buckets": snapshot.distribution(),
-            "started": rfc3339(snapshot.started()),
-            "taken": rfc3339(snapshot.taken()),
-            "partial": !snapshot.partial_causes().is_empty(),
-            "partial_causes": snapshot.partial_causes(),
-        })
+        Covered::new(json!({ "buckets": snapshot.distribution() }), &snapshot)
     });
     Ok(Json(answer.await).into_response())
 }
@@ -152,6 +133,7 @@ async fn status(State(control): Shared, uri: Uri) -> Answer {
         "ready": control.is_ready(),
         "sample_rate": settings.stats.sample_rate,
         "track": settings.stats.track.to_string(),
+        "tags": settings.stats.tags,
         "track_activity": settings.stats.track_activity,
         "history": {
             "path": settings.history.path.as_ref().map(|path| path.to_string_lossy()),

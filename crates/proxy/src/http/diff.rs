@@ -7,9 +7,9 @@ use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use pgtally_stats::Snapshot;
 use pgtally_stats::internal::{Gate, compare};
-use pgtally_stats::units::rfc3339;
 use serde_json::{Value, json};
 
+use super::covered::Covered;
 use super::parameters::{FILTERS, Parameters, WINDOW};
 use super::refusal::Refusal;
 use crate::control::{Control, Question};
@@ -53,12 +53,6 @@ pub(super) async fn diff(
     Ok(Json(answer.await))
 }
 
-fn side(snapshot: &Snapshot) -> Value {
-    json!({
-        "totals": snapshot.totals(),
-        "started": rfc3339(snapshot.started()),
-        "taken": rfc3339(snapshot.taken()),
-        "partial": !snapshot.partial_causes().is_empty(),
-        "partial_causes": snapshot.partial_causes(),
-    })
+fn side(snapshot: &Snapshot) -> Covered<Value> {
+    Covered::new(json!({ "totals": snapshot.totals() }), snapshot)
 }

@@ -1,7 +1,9 @@
 //! The HTTP listener: metrics, health, the JSON API and the page.
 
 mod api;
+mod callers;
 mod connection;
+mod covered;
 mod diff;
 mod guard;
 mod large_json;

@@ -3,7 +3,7 @@
 use axum::extract::Query;
 use axum::http::{StatusCode, Uri};
 use pgtally_history::{Split, parse_time};
-use pgtally_stats::internal::Order;
+use pgtally_stats::internal::{Filter, Order};
 
 use super::refusal::Refusal;
 use crate::control::Question;
@@ -18,7 +18,8 @@ pub(super) struct Parameters {
     pub before: [Option<u64>; 2],
 }
 
-pub(super) const FILTERS: &[&str] = &["upstream", "database", "user", "fingerprint", "search"];
+pub(super) const FILTERS: &[&str] =
+    &["upstream", "database", "user", "fingerprint", "search", "tag", "application"];
 pub(super) const WINDOW: &[&str] = &["since", "from", "to"];
 pub(super) const ORDER: &[&str] = &["sort", "order", "limit"];
 
@@ -67,6 +68,8 @@ impl Parameters {
             "user" => filter.user = Some(value),
             "search" => filter.search = Some(value.into()),
             "fingerprint" => filter.fingerprint = Some(value.parse().or(Err("16 hex digits"))?),
+            "tag" => filter.callers.push(Filter::parse_tag(&value)?),
+            "application" => filter.add_application(&value),
             "since" => {
                 let length =
                     humantime::parse_duration(&value).ok().filter(|length| !length.is_zero());

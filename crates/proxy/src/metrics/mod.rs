@@ -3,6 +3,7 @@
 mod family;
 mod history;
 mod statements;
+mod tags;
 mod taps;
 mod upstreams;
 
@@ -21,7 +22,9 @@ use family::gauge;
 pub(crate) async fn render(control: &Arc<Control>) -> prometheus::Result<String> {
     let shared = Arc::clone(control);
     let text = control.scrape(move |registry, summaries| {
-        let mut families = statements::families(&registry.scrape());
+        let (series, tags) = registry.scrape_with_tags();
+        let mut families = statements::families(&series);
+        families.extend(tags::families(&tags));
         families.extend(upstreams::families(&summaries, &shared.active().settings.proxies));
         families.extend(taps::families(&shared.taps.counters()));
         families.extend(history::families(&shared, &summaries));

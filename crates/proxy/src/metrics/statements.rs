@@ -55,12 +55,12 @@ pub(super) fn families(series: &Series) -> Vec<MetricFamily> {
         gauge("pgtally_statement_info", "The normalised text of a fingerprint.", info),
         counter(
             "pgtally_caller_calls_total",
-            "Calls by application and tags. An estimate under sampling.",
+            "Calls by application and tags.",
             each_caller(|c| c.calls),
         ),
         counter(
             "pgtally_caller_seconds_total",
-            "Time by application and tags. An estimate under sampling.",
+            "Time by application and tags.",
             each_caller(|c| c.seconds),
         ),
         counter("pgtally_statements_total", "Calls of all statements.", totals),

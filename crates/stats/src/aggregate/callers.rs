@@ -1,43 +1,15 @@
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+//! The callers of an entry, and which of all entries' callers go when there are too many.
+
 use std::sync::Arc;
 
-use pgtally_sql::Tags;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{add, stored_time, take_away};
-use crate::scope::bounded_name;
-use crate::units::MINUTE;
+use super::{Label, Share, add, take_away};
 
-const MAX_CALLERS: usize = 32;
-/// A caller is active if it was seen this shortly before the entry's latest one.
-const ACTIVE: u64 = MINUTE;
+/// For the pairs of statement and caller that are kept at one time, by [`Share::bytes`].
+pub const CALLER_BUDGET: usize = 32 << 20;
 
-/// An application and the tags that it sent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(from = "StoredLabel", into = "StoredLabel")]
-#[non_exhaustive]
-pub struct Label {
-    pub application: Box<str>,
-    pub tags: Tags,
-    pub hash: u64,
-}
-
-/// One caller's estimated part of an entry.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(from = "StoredShare", into = "StoredShare")]
-#[non_exhaustive]
-pub struct Share {
-    /// The label's, kept here so that a search follows no pointer.
-    hash: u64,
-    pub label: Arc<Label>,
-    pub weight: u64,
-    pub nanos: u64,
-    last_seen: u64,
-}
-
-/// The callers that matter most, and the sum of the rest.
+/// Callers in the order of their hashes, and the sum of those that found no room.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Callers {
@@ -46,107 +18,103 @@ pub struct Callers {
     pub other_nanos: u64,
 }
 
-impl Label {
-    pub fn new(application: &str, tags: Tags) -> Arc<Self> {
-        Arc::new(Self::of(application, tags))
-    }
+/// Ranks the callers of many entries, so that each entry can then give up its part.
+#[derive(Default)]
+pub struct CallerRanking {
+    now: u64,
+    /// Each share's rank, its hash to break ties, and its bytes.
+    shares: Vec<((u64, u64), usize)>,
+}
 
-    pub fn tag_map(&self) -> BTreeMap<String, String> {
-        self.tags.iter().map(|(key, value)| (key.into(), value.into())).collect()
-    }
-
-    pub fn text_bytes(&self) -> usize {
-        self.application.len() + self.tags.as_str().len()
-    }
-
-    fn of(application: &str, tags: Tags) -> Self {
-        let application: Box<str> = bounded_name(application).into();
-        let hash = Self::mix(xxh3_64_with_seed(application.as_bytes(), 0), &tags);
-        Self { application, tags, hash }
-    }
-
-    #[inline]
-    fn mix(application_hash: u64, tags: &Tags) -> u64 {
-        match tags.is_empty() {
-            true => application_hash,
-            false => xxh3_64_with_seed(tags.as_str().as_bytes(), application_hash),
-        }
-    }
+/// The highest rank that goes.
+#[derive(Clone, Copy)]
+pub struct CallerCutoff {
+    now: u64,
+    rank: (u64, u64),
 }
 
 impl Callers {
-    pub fn is_overfull(&self) -> bool {
-        self.listed.len() > MAX_CALLERS
-    }
-
-    /// Counts for `application`, a label without tags, together with `tags`. May overfill.
-    #[inline]
-    pub fn add(
-        &mut self,
-        application: &Arc<Label>,
-        tags: &Tags,
-        weight: u64,
-        nanos: u64,
-        now: u64,
-    ) {
-        let hash = Label::mix(application.hash, tags);
-        if let Some(share) = self.find(hash) {
-            return share.add(weight, nanos, now);
-        }
-        self.push(Share::new(self.label_for(application, tags), weight, nanos, now));
-    }
-
-    /// The label of `application` with `tags`, which is made only if it is not listed.
-    pub(crate) fn label_for(&self, application: &Arc<Label>, tags: &Tags) -> Arc<Label> {
-        if tags.is_empty() {
-            return Arc::clone(application);
-        }
-        let listed = self.label(Label::mix(application.hash, tags)).cloned();
-        listed.unwrap_or_else(|| Label::new(&application.application, tags.clone()))
-    }
-
     pub(crate) fn label(&self, hash: u64) -> Option<&Arc<Label>> {
-        self.listed.iter().find(|share| share.hash == hash).map(|share| &share.label)
+        self.position(hash).ok().map(|index| &self.listed[index].label)
+    }
+
+    pub fn add(&mut self, share: Share) {
+        match self.position(share.hash) {
+            Ok(known) => self.listed[known].merge(&share),
+            Err(place) => {
+                if self.listed.capacity() == 0 {
+                    self.listed.reserve_exact(1);
+                }
+                self.listed.insert(place, share);
+            }
+        }
+    }
+
+    /// Counts a share without its caller.
+    pub(crate) fn add_to_other(&mut self, share: &Share) {
+        add(&mut self.other_weight, share.weight);
+        add(&mut self.other_nanos, share.nanos);
     }
 
     pub fn merge(&mut self, other: &Callers) {
         add(&mut self.other_weight, other.other_weight);
         add(&mut self.other_nanos, other.other_nanos);
+        let mut new = Vec::new();
         for share in &other.listed {
-            match self.find(share.hash) {
-                Some(known) => known.add(share.weight, share.nanos, share.last_seen),
-                None => self.push(share.clone()),
+            match self.position(share.hash) {
+                Ok(known) => self.listed[known].merge(share),
+                Err(_) => new.push(share.clone()),
             }
         }
-        if self.is_overfull() {
-            self.trim();
+        if new.len() <= 8 {
+            return new.into_iter().for_each(|share| self.add(share));
         }
-        // One order, so that equal contents compare equal.
-        self.listed.sort_unstable_by_key(|share| share.hash);
+        // This sort merges two ordered runs in one pass. Only an edited file has duplicates.
+        self.listed.reserve_exact(new.len());
+        self.listed.append(&mut new);
+        self.listed.sort_by_key(|share| share.hash);
+        self.listed.dedup_by(|later, first| {
+            let is_same = later.hash == first.hash;
+            if is_same {
+                first.merge(later);
+            }
+            is_same
+        });
     }
 
     pub fn subtract(&mut self, earlier: &Callers) {
         take_away(&mut self.other_weight, earlier.other_weight);
         take_away(&mut self.other_nanos, earlier.other_nanos);
         for share in &earlier.listed {
-            let (weight, nanos) = match self.find(share.hash) {
-                Some(known) if known.weight >= share.weight => {
-                    (&mut known.weight, &mut known.nanos)
+            match self.position(share.hash) {
+                Ok(known) if self.listed[known].weight >= share.weight => {
+                    self.listed[known].subtract(share);
                 }
-                _ => (&mut self.other_weight, &mut self.other_nanos),
-            };
-            take_away(weight, share.weight);
-            take_away(nanos, share.nanos);
+                _ => {
+                    take_away(&mut self.other_weight, share.weight);
+                    take_away(&mut self.other_nanos, share.nanos);
+                }
+            }
         }
-        self.listed.retain(|share| share.weight > 0 || share.nanos > 0);
+        self.listed.retain(|share| !share.is_empty());
     }
 
-    /// The estimated time of all callers.
+    /// Adds the callers up to `cutoff` to the sum of the others.
+    pub fn trim(&mut self, cutoff: CallerCutoff) {
+        let goes = |share: &mut Share| (share.rank(cutoff.now), share.hash) <= cutoff.rank;
+        for share in self.listed.extract_if(.., goes) {
+            add(&mut self.other_weight, share.weight);
+            add(&mut self.other_nanos, share.nanos);
+        }
+        self.listed.shrink_to_fit();
+    }
+
+    /// The time of all callers.
     pub fn nanos(&self) -> u64 {
         self.listed.iter().fold(self.other_nanos, |sum, share| sum.saturating_add(share.nanos))
     }
 
-    /// The estimated calls of all callers, in thousandths.
+    /// The calls of all callers, in thousandths.
     pub fn weight(&self) -> u64 {
         self.listed.iter().fold(self.other_weight, |sum, share| sum.saturating_add(share.weight))
     }
@@ -155,91 +123,34 @@ impl Callers {
         self.listed.clear();
     }
 
-    /// The bytes of text that only these callers hold.
-    pub fn text_bytes(&self) -> usize {
-        self.listed.iter().map(|share| share.label.text_bytes()).sum()
+    /// What they count against [`CALLER_BUDGET`].
+    pub fn bytes(&self) -> usize {
+        self.listed.iter().map(Share::bytes).sum()
     }
 
-    pub fn heap_bytes(&self) -> usize {
-        self.listed.capacity() * (size_of::<Share>() + size_of::<Label>()) + self.text_bytes()
-    }
-
-    #[inline]
-    fn find(&mut self, hash: u64) -> Option<&mut Share> {
-        self.listed.iter_mut().find(|share| share.hash == hash)
-    }
-
-    fn push(&mut self, share: Share) {
-        if self.listed.capacity() == 0 {
-            self.listed.reserve_exact(1);
-        }
-        self.listed.push(share);
-    }
-
-    /// Keeps the half with the most time. For the other half recent callers come first, so that
-    /// those of an earlier deploy do not keep new ones out.
-    fn trim(&mut self) {
-        let latest = self.listed.iter().map(|share| share.last_seen).max().unwrap_or(0);
-        self.listed.sort_unstable_by_key(|share| (Reverse(share.nanos), share.hash));
-        self.listed[MAX_CALLERS / 2..].sort_by_key(|share| latest - share.last_seen > ACTIVE);
-        for share in self.listed.drain(MAX_CALLERS..) {
-            add(&mut self.other_weight, share.weight);
-            add(&mut self.other_nanos, share.nanos);
-        }
-        self.listed.shrink_to_fit();
+    fn position(&self, hash: u64) -> Result<usize, usize> {
+        self.listed.binary_search_by_key(&hash, |share| share.hash)
     }
 }
 
-impl Share {
-    pub fn new(label: Arc<Label>, weight: u64, nanos: u64, last_seen: u64) -> Self {
-        Self { hash: label.hash, label, weight, nanos, last_seen }
+impl CallerRanking {
+    pub fn new(now: u64) -> Self {
+        Self { now, shares: Vec::new() }
     }
 
-    #[inline]
-    fn add(&mut self, weight: u64, nanos: u64, seen: u64) {
-        add(&mut self.weight, weight);
-        add(&mut self.nanos, nanos);
-        self.last_seen = self.last_seen.max(seen);
+    pub fn add(&mut self, callers: &Callers) {
+        let ranked = |share: &Share| ((share.rank(self.now), share.hash), share.bytes());
+        self.shares.extend(callers.listed.iter().map(ranked));
     }
-}
 
-#[derive(Serialize, Deserialize)]
-struct StoredShare {
-    application: String,
-    tags: BTreeMap<String, String>,
-    weight: u64,
-    nanos: u64,
-    #[serde(with = "stored_time")]
-    last_seen: u64,
-}
-
-impl From<StoredShare> for Share {
-    fn from(StoredShare { application, tags, weight, nanos, last_seen }: StoredShare) -> Self {
-        Self::new(Label::new(&application, tags.into_iter().collect()), weight, nanos, last_seen)
-    }
-}
-
-impl From<Share> for StoredShare {
-    fn from(Share { label, weight, nanos, last_seen, .. }: Share) -> Self {
-        let tags = label.tag_map();
-        Self { application: label.application.to_string(), tags, weight, nanos, last_seen }
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredLabel {
-    application: String,
-    tags: BTreeMap<String, String>,
-}
-
-impl From<StoredLabel> for Label {
-    fn from(StoredLabel { application, tags }: StoredLabel) -> Self {
-        Self::of(&application, tags.into_iter().collect())
-    }
-}
-
-impl From<Label> for StoredLabel {
-    fn from(label: Label) -> Self {
-        Self { tags: label.tag_map(), application: label.application.into() }
+    /// What leaves a quarter of `budget` free, unless as much is free already.
+    pub fn cutoff(mut self, budget: usize) -> Option<CallerCutoff> {
+        self.shares.sort_unstable();
+        let mut kept = 0;
+        let first_to_go = self.shares.iter().rev().find(|(_, bytes)| {
+            kept += bytes;
+            kept > budget - budget / 4
+        });
+        first_to_go.map(|&(rank, _)| CallerCutoff { now: self.now, rank })
     }
 }

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{add, take_away};
+use super::{add, is_default, take_away};
 use crate::units::MILLISECOND;
 
 /// A shorter pause in a transaction may be only the network or a busy client.
@@ -30,6 +30,12 @@ pub struct Counters {
     pub long_idles: u64,
     pub long_idle_nanos: u64,
     pub max_idle_nanos: u64,
+    /// The long pauses that followed a failure, which had given up the transaction's locks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub aborted_idles: u64,
+    /// The time of the calls that no sample stands for: the ordinary ones at rate 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unseen_nanos: u64,
     /// Zero until something is seen.
     #[serde(with = "stored_time")]
     pub first_seen: u64,
@@ -84,6 +90,8 @@ impl Counters {
         combine(&mut self.idle_nanos, other.idle_nanos);
         combine(&mut self.long_idles, other.long_idles);
         combine(&mut self.long_idle_nanos, other.long_idle_nanos);
+        combine(&mut self.aborted_idles, other.aborted_idles);
+        combine(&mut self.unseen_nanos, other.unseen_nanos);
     }
 }
 

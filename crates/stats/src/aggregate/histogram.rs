@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{add, take_away};
 
-pub(crate) const PER_OCTAVE: usize = 32;
+pub const PER_OCTAVE: usize = 32;
 /// The first reaches 1024 ns in equal steps, and the last ends at 2.4 hours.
 pub(crate) const OCTAVES: usize = 34;
 
@@ -68,6 +68,16 @@ impl Histogram {
             below >= rank
         });
         reached.or_else(|| self.iter().last()).map(|(bucket, _)| middle_of(bucket))
+    }
+
+    /// Of the durations, in square nanoseconds.
+    pub(crate) fn variance(&self) -> f64 {
+        let mean_of = |figure: &dyn Fn(f64) -> f64| {
+            let each = self.iter().map(|(at, weight)| figure(middle_of(at) as f64) * weight as f64);
+            each.sum::<f64>() / self.weight().max(1) as f64
+        };
+        let mean = mean_of(&|nanos| nanos);
+        mean_of(&|nanos| (nanos - mean).powi(2))
     }
 
     pub fn add(&mut self, bucket: u16, weight: u64) {

@@ -7,16 +7,22 @@ mod callers;
 mod counters;
 mod errors;
 pub(crate) mod histogram;
+mod label;
+mod narrow;
 mod samples;
+mod share;
 
 use serde::{Deserialize, Serialize};
 
-pub use callers::{Callers, Label, Share};
+pub use callers::{CALLER_BUDGET, CallerRanking, Callers};
 pub use counters::Counters;
 pub(crate) use counters::{LONG_IDLE, stored_time};
 pub use errors::{Errors, Sqlstate};
-pub use histogram::Histogram;
+pub use histogram::{Histogram, PER_OCTAVE};
+pub use label::{Dimension, Label, NO_VALUE, OTHER_VALUES};
+pub(crate) use narrow::Scale;
 pub use samples::{Sample, SampledCall, Samples};
+pub use share::{Requests, Share, ShareDetail};
 
 /// The weight of a call that stands only for itself. Weights are thousandths of a call.
 pub const ONE_CALL: u64 = 1000;
@@ -30,6 +36,9 @@ pub struct Aggregate {
     pub callers: Callers,
     #[serde(default, skip_serializing_if = "Samples::is_empty")]
     pub samples: Samples,
+    /// It is some callers' part of an entry, so its histogram, bytes and planning time are estimates.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_apportioned: bool,
 }
 
 impl Aggregate {
@@ -38,13 +47,19 @@ impl Aggregate {
     }
 
     pub fn merge(&mut self, other: &Aggregate) {
-        self.merge_totals(other);
+        self.merge_totals_and_callers(other);
         self.histogram.merge(&other.histogram);
-        self.callers.merge(&other.callers);
         self.samples.merge(&other.samples);
+        self.is_apportioned |= other.is_apportioned;
     }
 
-    /// Adds the exact part only, which is all that `other` keeps of an entry.
+    /// Adds all that `other` keeps of an entry.
+    pub fn merge_totals_and_callers(&mut self, other: &Aggregate) {
+        self.merge_totals(other);
+        self.callers.merge(&other.callers);
+    }
+
+    /// Adds only the counters and the errors.
     pub fn merge_totals(&mut self, other: &Aggregate) {
         self.counters.merge(&other.counters);
         self.errors.merge(&other.errors);
@@ -66,16 +81,16 @@ impl Aggregate {
         }
     }
 
-    /// The bytes of its callers' names and tags.
+    /// The bytes of the names and tags that only its samples have.
     pub fn text_bytes(&self) -> usize {
-        self.callers.text_bytes() + self.samples.text_bytes(&self.callers)
+        self.samples.text_bytes(&self.callers)
     }
 
     pub fn heap_bytes(&self) -> usize {
         self.errors.heap_bytes()
             + self.samples.heap_bytes()
             + self.histogram.heap_bytes()
-            + self.callers.heap_bytes()
+            + self.callers.bytes()
     }
 }
 
@@ -87,4 +102,8 @@ pub(crate) fn add(sum: &mut u64, value: u64) {
 
 pub(crate) fn take_away(sum: &mut u64, value: u64) {
     *sum = sum.saturating_sub(value);
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -52,8 +52,11 @@ pub(super) fn profiles(snapshot: &Snapshot) -> Profiles<'_> {
         profile.text = &record.text;
         profile.sums.merge(&record.sums);
     }
-    for found in snapshot.findings().iter().filter(|found| found.kind == FindingKind::NPlusOne) {
-        profiles.entry(found.fingerprint).and_modify(|p| p.repeats = p.repeats.max(found.count));
+    for found in snapshot.all_findings().iter().filter(|f| f.kind == FindingKind::NPlusOne) {
+        let body = found.body.iter().map(|other| (other.fingerprint, other.count));
+        for (fingerprint, count) in body.chain([(found.fingerprint, found.count)]) {
+            profiles.entry(fingerprint).and_modify(|p| p.repeats = p.repeats.saturating_add(count));
+        }
     }
     profiles
 }

@@ -1,137 +1,144 @@
-//! The evidence that a statement runs once per row of another, from all connections.
+//! The evidence that statements run for each row of another, from all requests.
 
 use std::cmp::Reverse;
-use std::ops::{Add, Neg};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use pgtally_sql::Fingerprint;
-
+use crate::aggregate::{Label, add};
+use crate::scope::Id;
 use crate::units::HOUR;
 
-const MAX_PARENTS: usize = 8;
+/// Pairs of a parent and a statement that repeated after it.
+const MAX_PAIRS: usize = 4096;
+const MAX_CALLERS: usize = 32;
 /// Fewer repeats in all are not worth a finding.
-const MIN_REPEATS: i64 = 8;
+const MIN_REPEATS: u64 = 8;
 
-/// For one repeated statement, the statements that it followed.
-#[derive(Default)]
-pub(crate) struct Loops(Vec<Loop>);
+/// By parent, and then by the statement that repeated.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Loops(BTreeMap<(Id, Id), Loop>);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Loop {
-    pub parent: Fingerprint,
-    pub sums: Sums,
+    /// How often the statement repeated after the parent, whatever the number of rows.
+    attempts: u64,
+    /// How often that was a loop over the rows. All below is of those times.
+    pub loops: u64,
+    pub repeats: u64,
+    pub rows: u64,
+    nanos: u64,
+    /// The first statement of the latest loop that it was part of.
+    head: Option<Id>,
+    /// With their repeats.
+    pub callers: Vec<(Arc<Label>, u64)>,
+    /// Whether none of its requests had an id.
+    pub is_inferred: bool,
     pub first_seen: u64,
     pub last_seen: u64,
 }
 
-/// Signed, because a loop counts while it still runs, and is taken back if it goes on for too long.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Sums {
-    /// How often the statement repeated after the parent, whatever the number of rows.
-    pub attempts: i64,
-    /// How often it repeated about once per row. The sums below are of those times.
-    pub loops: i64,
-    pub repeats: i64,
-    pub rows: i64,
-    pub nanos: i64,
+/// One loop in the code: a parent, and the statements of its body. The first stands for it.
+pub(crate) struct Body {
+    pub parent: Id,
+    pub statements: Vec<(Id, Loop)>,
 }
 
 impl Loops {
-    #[inline]
-    pub fn is_overfull(&self) -> bool {
-        self.0.len() > MAX_PARENTS
-    }
-
-    /// Takes what a worker has gathered.
-    pub fn absorb(&mut self, news: &mut Loops, now: u64) {
-        if news.0.is_empty() {
-            return;
-        }
-        self.0.retain(|known| known.is_current(now));
-        for new in news.0.drain(..) {
-            let known = self.add(new.parent, new.sums);
-            // A loop that is taken back after a reset must not make a sum negative.
-            known.sums = known.sums.map(|sum| sum.max(0));
-            if known.first_seen == 0 {
-                known.first_seen = now;
-            }
-            if new.sums.loops > 0 || known.last_seen == 0 {
-                known.last_seen = now;
-            }
-        }
-        if self.is_overfull() {
-            self.0.sort_by_key(|known| Reverse((known.sums.repeats, known.sums.attempts)));
-            self.0.truncate(MAX_PARENTS);
+    pub fn add(&mut self, parent: Id, statement: Id, seen: Loop) {
+        self.0.entry((parent, statement)).or_default().merge(seen);
+        if self.0.len() > MAX_PAIRS {
+            let mut pairs = Vec::from_iter(std::mem::take(&mut self.0));
+            pairs.sort_by_key(|(_, known)| Reverse((known.repeats, known.last_seen)));
+            self.0 = pairs.into_iter().take(MAX_PAIRS / 2).collect();
         }
     }
 
-    /// The parent that explains the repeats best, if any does.
-    ///
+    pub fn merge(&mut self, other: Loops) {
+        other
+            .0
+            .into_iter()
+            .for_each(|((parent, statement), seen)| self.add(parent, statement, seen));
+    }
+
+    pub fn expire(&mut self, now: u64) {
+        self.0.retain(|_, known| now.saturating_sub(known.last_seen) <= HOUR);
+    }
+
     /// Most attempts must have matched the rows. A fixed number of repeats after a range that is
     /// now and then about as short is a coincidence.
-    pub fn worst(&self, now: u64) -> Option<Loop> {
-        let convincing = self.0.iter().filter(|found| {
-            let Sums { attempts, loops, repeats, .. } = found.sums;
-            found.is_current(now) && loops > attempts / 2 && repeats >= MIN_REPEATS
-        });
-        convincing
-            .max_by_key(|Loop { sums, .. }| {
-                (sums.repeats, Reverse(sums.rows.abs_diff(sums.repeats)))
-            })
-            .copied()
-    }
-
-    pub fn add(&mut self, parent: Fingerprint, sums: Sums) -> &mut Loop {
-        let position =
-            self.0.iter().position(|known| known.parent == parent).unwrap_or_else(|| {
-                self.0.push(Loop { parent, sums: Sums::default(), first_seen: 0, last_seen: 0 });
-                self.0.len() - 1
+    pub fn bodies(self) -> Vec<Body> {
+        let convincing = self.0.into_iter().filter(|(_, found)| found.loops > found.attempts / 2);
+        let mut bodies = Vec::<Body>::new();
+        for ((parent, id), found) in convincing {
+            let mut statements = vec![(id, found)];
+            let first = bodies.partition_point(|body| body.parent < parent);
+            let (id, head) = (Some(id), statements[0].1.head);
+            let is_linked = |body: &mut Body| {
+                body.statements.iter().any(|(other, its)| {
+                    [Some(*other), its.head].iter().any(|end| *end == id || *end == head)
+                })
+            };
+            statements.extend(bodies.extract_if(first.., is_linked).flat_map(|b| b.statements));
+            bodies.push(Body { parent, statements });
+        }
+        for Body { statements, .. } in &mut bodies {
+            statements.sort_by_key(|(id, found)| {
+                (found.head != Some(*id), Reverse(found.repeats), found.first_seen)
             });
-        let known = &mut self.0[position];
-        known.sums = known.sums + sums;
-        known
+        }
+        bodies.retain(|body| {
+            let (id, first) = &body.statements[0];
+            first.head == Some(*id) && first.repeats >= MIN_REPEATS
+        });
+        bodies
     }
 }
 
 impl Loop {
+    pub fn attempt(now: u64) -> Self {
+        Self { attempts: 1, last_seen: now, ..Self::default() }
+    }
+
+    pub fn add_loop(&mut self, head: Id, repeats: u64, rows: u64, nanos: u64) {
+        (self.loops, self.head) = (1, Some(head));
+        (self.repeats, self.rows, self.nanos) = (repeats, rows, nanos);
+    }
+
+    pub fn set_caller(&mut self, label: &Arc<Label>, is_inferred: bool, started: u64) {
+        self.callers = vec![(Arc::clone(label), self.repeats)];
+        (self.is_inferred, self.first_seen) = (is_inferred, started);
+    }
+
     /// All the repeats' time but that of one call in each loop.
     pub fn avoidable_nanos(&self) -> u64 {
-        let Sums { loops, repeats, nanos, .. } = self.sums;
-        (nanos as f64 * (1.0 - loops as f64 / repeats as f64)) as u64
+        (self.nanos as f64 * (1.0 - self.loops as f64 / self.repeats.max(1) as f64)) as u64
     }
 
-    fn is_current(&self, now: u64) -> bool {
-        now.saturating_sub(self.last_seen) <= HOUR
-    }
-}
-
-impl Sums {
-    fn map(self, change: impl Fn(i64) -> i64) -> Self {
-        self.zip(self, |sum, _| change(sum))
-    }
-
-    fn zip(self, other: Self, combine: impl Fn(i64, i64) -> i64) -> Self {
-        Self {
-            attempts: combine(self.attempts, other.attempts),
-            loops: combine(self.loops, other.loops),
-            repeats: combine(self.repeats, other.repeats),
-            rows: combine(self.rows, other.rows),
-            nanos: combine(self.nanos, other.nanos),
+    fn merge(&mut self, other: Loop) {
+        add(&mut self.attempts, other.attempts);
+        if other.loops == 0 {
+            if self.loops == 0 {
+                self.last_seen = self.last_seen.max(other.last_seen);
+            }
+            return;
         }
-    }
-}
-
-impl Add for Sums {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        self.zip(other, i64::saturating_add)
-    }
-}
-
-impl Neg for Sums {
-    type Output = Self;
-
-    fn neg(self) -> Self {
-        self.map(i64::saturating_neg)
+        if self.loops == 0 {
+            return *self = Loop { attempts: self.attempts, ..other };
+        }
+        add(&mut self.loops, other.loops);
+        add(&mut self.repeats, other.repeats);
+        add(&mut self.rows, other.rows);
+        add(&mut self.nanos, other.nanos);
+        self.head = other.head;
+        self.is_inferred &= other.is_inferred;
+        self.first_seen = self.first_seen.min(other.first_seen);
+        self.last_seen = self.last_seen.max(other.last_seen);
+        for (label, repeats) in other.callers {
+            match self.callers.iter().position(|(known, _)| known.hash == label.hash) {
+                Some(known) => add(&mut self.callers[known].1, repeats),
+                None if self.callers.len() < MAX_CALLERS => self.callers.push((label, repeats)),
+                None => {}
+            }
+        }
     }
 }

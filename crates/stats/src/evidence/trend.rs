@@ -15,8 +15,8 @@ const MIN_INCREASE: u64 = MILLISECOND;
 const SIGNIFICANCE: f64 = 5.0;
 /// And this many standard deviations, since a busy machine shifts calls by less than it scatters them.
 const SEPARATION: f64 = 1.5;
-const MIN_BASELINE_CALLS: f64 = 10.0;
-const MIN_SLOW_CALLS: f64 = 10.0;
+const MIN_BASELINE_CALLS: f64 = 20.0;
+const MIN_SLOW_CALLS: f64 = 20.0;
 /// This many usual calls in a row end a slowdown.
 const RECOVERY_CALLS: f64 = 20.0;
 /// After this long a slowdown is the new normal.
@@ -148,6 +148,10 @@ impl Trend {
 }
 
 impl Durations {
+    pub fn is_empty(&self) -> bool {
+        self.earlier.calls + self.slower_tail.calls == 0.0
+    }
+
     #[inline]
     pub fn add(&mut self, bucket: u16, trend_state: TrendState) {
         let value = f64::from(bucket);

@@ -1,8 +1,10 @@
 //! Patterns that deserve a developer's attention.
 
+mod loops;
 mod open_pause;
 mod rules;
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
@@ -10,22 +12,28 @@ use std::sync::Arc;
 use pgtally_sql::Fingerprint;
 use serde::{Deserialize, Serialize};
 
-pub use open_pause::{OpenPause, with_open_pauses};
+pub use loops::columns;
+pub use open_pause::{OpenPause, Pause, with_open_pauses};
 use rules::{Candidate, Troubled, WINDOWS};
 
-use crate::aggregate::Aggregate;
+use crate::aggregate::{Aggregate, Label};
+use crate::evidence::Loops;
+use crate::filter::Filter;
 use crate::scope::{Id, Scope};
 use crate::table::Table;
 use crate::timeline::Timeline;
 use crate::units::{millis, rfc3339};
 
 const MAX_PER_KIND: usize = 25;
+/// Each is a place in the code, and a large application has many.
+const MAX_LOOPS: usize = 100;
+const MAX_CALLERS: usize = 32;
 
 /// What was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
-    /// A `SELECT` runs about once for each row of an earlier one.
+    /// Statements run for each row of an earlier `SELECT`.
     NPlusOne,
     /// Transactions sit idle after the statement.
     IdleInTransaction,
@@ -56,6 +64,27 @@ pub struct Finding {
     /// When it last happened.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_seen: Option<String>,
+    /// The route or job of the first of `callers`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
+    /// Those that have the most part in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub callers: Vec<Arc<Label>>,
+    /// The other statements of a loop.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub body: Vec<LoopStatement>,
+    /// Whether a loop was seen only in requests that had no id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inferred: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LoopStatement {
+    pub fingerprint: Fingerprint,
+    pub query: String,
+    /// Its repeats.
+    pub count: u64,
 }
 
 impl FindingKind {
@@ -81,8 +110,59 @@ impl Finding {
         Scope::new(&self.upstream, &self.database, &self.user)
     }
 
-    fn subject(&self) -> (FindingKind, Fingerprint, &str, &str, &str) {
-        (self.kind, self.fingerprint, &self.upstream, &self.database, &self.user)
+    /// A loop matches by any statement of its body.
+    pub fn matches(&self, filter: &Filter) -> bool {
+        let (scope, body) = (self.scope(), self.body.iter().map(|s| (s.fingerprint, &s.query)));
+        let mut statements = [(self.fingerprint, &self.query)].into_iter().chain(body);
+        statements.any(|(fingerprint, query)| filter.matches(&scope, fingerprint, query))
+            && (!filter.narrows() || self.callers.iter().any(|label| filter.matches_caller(label)))
+    }
+
+    /// What it is about. One statement may run in several loops.
+    pub fn subject(&self) -> (FindingKind, Fingerprint, Option<Fingerprint>, [&str; 3]) {
+        let scope = [&*self.upstream, &self.database, &self.user];
+        (self.kind, self.fingerprint, self.parent_fingerprint, scope)
+    }
+
+    fn new(
+        kind: FindingKind,
+        scope: &Scope,
+        fingerprint: Fingerprint,
+        query: &str,
+        [first_seen, last_seen]: [u64; 2],
+    ) -> Self {
+        Self {
+            kind,
+            upstream: scope.upstream.to_string(),
+            database: scope.database.to_string(),
+            user: scope.user.to_string(),
+            fingerprint,
+            query: query.to_owned(),
+            summary: String::new(),
+            count: 0,
+            cost_ms: 0.0,
+            parent_fingerprint: None,
+            parent_query: None,
+            first_seen: Some(rfc3339(first_seen)),
+            last_seen: Some(rfc3339(last_seen)),
+            route: None,
+            callers: Vec::new(),
+            body: Vec::new(),
+            inferred: false,
+        }
+    }
+
+    fn set_figures(&mut self, count: u64, cost_nanos: u64) {
+        // Whole microseconds are read back from JSON exactly.
+        (self.count, self.cost_ms) = (count, millis(cost_nanos / 1000 * 1000));
+    }
+
+    /// Each comes with its part in the finding.
+    fn set_callers(&mut self, mut callers: Vec<(Arc<Label>, u64)>) {
+        callers.retain(|&(_, part)| part > 0);
+        callers.sort_by_key(|&(_, part)| Reverse(part));
+        self.callers = callers.into_iter().take(MAX_CALLERS).map(|(label, _)| label).collect();
+        self.route = self.callers.first().and_then(|label| label.route());
     }
 }
 
@@ -97,6 +177,7 @@ pub(crate) fn windows(timeline: &Timeline, now: u64) -> Windows {
 pub(crate) fn find(
     table: &Table,
     windows: &Windows,
+    loops: Loops,
     restored: &[Finding],
     now: u64,
 ) -> Vec<Finding> {
@@ -104,7 +185,6 @@ pub(crate) fn find(
     table.for_each(|id, entry| {
         let recent = || windows.iter().filter_map(|window| window.get(&id));
         let all = [
-            entry.loops.worst(now).map(Candidate::Loop),
             recent().rev().find_map(Candidate::idle),
             recent().find_map(|recent| Candidate::errors(recent, &entry.total)),
             entry.trend.slowdown(now).map(Candidate::Slower),
@@ -113,10 +193,13 @@ pub(crate) fn find(
     });
 
     // Sentences are written only for those that will be shown.
-    candidates.sort_by_key(|(id, s)| (s.kind(), std::cmp::Reverse(s.cost()), *id));
+    candidates.sort_by_key(|(id, s)| (s.kind(), Reverse(s.cost()), *id));
     let by_kind = candidates.chunk_by(|a, b| a.1.kind() == b.1.kind());
     let shown = by_kind.flat_map(|same| same.iter().take(MAX_PER_KIND));
     let mut findings: Vec<_> = shown.filter_map(|(id, s)| describe(table, *id, s)).collect();
+    let mut bodies = loops.bodies();
+    bodies.sort_by_key(|body| Reverse(loops::cost(body)));
+    findings.extend(bodies.iter().filter_map(|body| loops::describe(table, body)).take(MAX_LOOPS));
     for old in restored {
         if !findings.iter().any(|new| new.subject() == old.subject()) {
             findings.push(old.clone());
@@ -133,7 +216,8 @@ pub fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by(|a, b| b.cost_ms.total_cmp(&a.cost_ms));
     let mut counts = HashMap::<FindingKind, usize>::new();
     findings.retain(|finding| {
-        *counts.entry(finding.kind).and_modify(|n| *n += 1).or_insert(1) <= MAX_PER_KIND
+        let limit = if finding.kind == FindingKind::NPlusOne { MAX_LOOPS } else { MAX_PER_KIND };
+        *counts.entry(finding.kind).and_modify(|n| *n += 1).or_insert(1) <= limit
     });
     findings
 }
@@ -153,28 +237,15 @@ fn troubled_since(timeline: &Timeline, cutoff: u64) -> HashMap<Id, Troubled> {
 }
 
 fn describe(table: &Table, id: Id, candidate: &Candidate) -> Option<Finding> {
-    let (scope, text) =
-        table.read(id, |entry| (Arc::clone(&entry.scope), Arc::clone(&entry.text)))?;
-    let parent_fingerprint = candidate.parent();
-    let parent_query = parent_fingerprint.map(|parent| {
-        let text = table.read(id.with(parent), |entry| entry.text.to_string());
-        text.unwrap_or_else(|| format!("statement {parent}"))
-    });
-    let [first_seen, last_seen] = candidate.seen();
-    Some(Finding {
-        kind: candidate.kind(),
-        upstream: scope.upstream.to_string(),
-        database: scope.database.to_string(),
-        user: scope.user.to_string(),
-        fingerprint: id.fingerprint,
-        query: text.to_string(),
-        summary: candidate.summary(&text, parent_query.as_deref().unwrap_or_default()),
-        count: candidate.count(),
-        // Whole microseconds are read back from JSON exactly.
-        cost_ms: millis(candidate.cost() / 1000 * 1000),
-        parent_fingerprint,
-        parent_query,
-        first_seen: Some(rfc3339(first_seen)),
-        last_seen: Some(rfc3339(last_seen)),
-    })
+    let (mut finding, callers) = table.read(id, |entry| {
+        let (kind, seen) = (candidate.kind(), candidate.seen());
+        // Those that have not called since it began have no part in it.
+        let shares = entry.total.callers.listed.iter().filter(|share| share.last_seen >= seen[0]);
+        let callers = shares.map(|share| (Arc::clone(&share.label), candidate.part_of(share)));
+        (Finding::new(kind, &entry.scope, id.fingerprint, &entry.text, seen), callers.collect())
+    })?;
+    finding.summary = candidate.summary();
+    finding.set_figures(candidate.count(), candidate.cost());
+    finding.set_callers(callers);
+    Some(finding)
 }

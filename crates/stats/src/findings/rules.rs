@@ -1,11 +1,8 @@
 //! When errors and pauses are findings, and the sentence for each kind.
 
-use pgtally_sql::Fingerprint;
-
 use super::FindingKind;
-use crate::aggregate::{Aggregate, Sqlstate};
-use crate::evidence::{Loop, Slowdown};
-use crate::scope::shortened;
+use crate::aggregate::{Aggregate, Share, Sqlstate};
+use crate::evidence::Slowdown;
 use crate::units::{HOUR, MILLISECOND, MINUTE, spoken, spoken_count};
 
 /// Errors and pauses are judged over each of these, to catch both a burst and a low, steady rate.
@@ -13,11 +10,12 @@ pub(super) const WINDOWS: [u64; 2] = [5 * MINUTE, HOUR];
 
 /// One pause of this length is a finding.
 pub(super) const VERY_LONG_IDLE: u64 = 500 * MILLISECOND;
-/// So are long pauses that add up to this, if they follow one call in `IDLE_ONE_IN`.
+/// So are a few long pauses that add up to this, if they follow one call in `IDLE_ONE_IN`.
 const HABITUAL_IDLE: u64 = 200 * MILLISECOND;
 const IDLE_ONE_IN: u64 = 10;
+const FEW_PAUSES: u64 = 3;
 
-/// Failing this often is a finding whatever came before.
+/// With a few errors, failing this often is a finding whatever came before.
 const MOSTLY_FAILING: f64 = 0.5;
 /// Otherwise the share must have doubled, with a few errors and this share, or with many.
 const NOTABLE_ERROR_SHARE: f64 = 0.01;
@@ -25,8 +23,6 @@ const FEW_ERRORS: u64 = 3;
 const MANY_ERRORS: u64 = 50;
 /// Or with these, in a statement that never failed before.
 const FIRST_ERRORS: u64 = 10;
-
-const MAX_QUOTE_BYTES: usize = 160;
 
 /// An entry's totals in one window, and from when to when its periods with errors or pauses ran.
 #[derive(Default)]
@@ -38,11 +34,11 @@ pub(crate) struct Troubled {
 
 /// A finding's figures, before it is put into words.
 pub(super) enum Candidate {
-    Loop(Loop),
     Idle {
         pauses: u64,
         nanos: u64,
         longest: u64,
+        is_aborted: bool,
         seen: [u64; 2],
     },
     Errors {
@@ -76,7 +72,8 @@ impl Candidate {
     pub fn idle(recent: &Troubled) -> Option<Self> {
         let (counters, [first, last]) = (&recent.sums.counters, recent.idle_seen?);
         let (pauses, nanos) = (counters.long_idles, counters.long_idle_nanos);
-        let is_habit = nanos >= HABITUAL_IDLE && pauses >= counters.calls.div_ceil(IDLE_ONE_IN);
+        let is_habit = nanos >= HABITUAL_IDLE
+            && pauses >= counters.calls.div_ceil(IDLE_ONE_IN).max(FEW_PAUSES);
         let longest = counters.max_idle_nanos;
         // A pause is counted when it ends.
         let seen = [first.min(last.saturating_sub(longest)), last];
@@ -84,6 +81,7 @@ impl Candidate {
             pauses,
             nanos,
             longest,
+            is_aborted: counters.aborted_idles == pauses,
             seen,
         })
     }
@@ -100,36 +98,38 @@ impl Candidate {
         let has_risen = share >= 2.0 * share_before.unwrap_or(0.0);
         let enough = if errors_before == 0 { FIRST_ERRORS } else { MANY_ERRORS };
         let is_notable = errors >= enough || errors >= FEW_ERRORS && share >= NOTABLE_ERROR_SHARE;
-        (share >= MOSTLY_FAILING || has_risen && is_notable).then_some(Self::Errors {
-            errors,
-            calls,
-            nanos: recent.counters.mean_nanos().saturating_mul(errors),
-            commonest: recent.errors.commonest()?,
-            share_before: share_before.filter(|_| has_risen),
-            seen: [first, total.samples.last_failure().unwrap_or(last).max(first)],
-        })
+        (errors >= FEW_ERRORS && share >= MOSTLY_FAILING || has_risen && is_notable).then_some(
+            Self::Errors {
+                errors,
+                calls,
+                nanos: recent.counters.mean_nanos().saturating_mul(errors),
+                commonest: recent.errors.commonest()?,
+                share_before: share_before.filter(|_| has_risen),
+                seen: [first, total.samples.last_failure().unwrap_or(last).max(first)],
+            },
+        )
     }
 
     pub fn kind(&self) -> FindingKind {
         match self {
-            Self::Loop(_) => FindingKind::NPlusOne,
             Self::Idle { .. } => FindingKind::IdleInTransaction,
             Self::Errors { .. } => FindingKind::Errors,
             Self::Slower(_) => FindingKind::Slower,
         }
     }
 
-    pub fn parent(&self) -> Option<Fingerprint> {
-        match self {
-            Self::Loop(found) => Some(found.parent),
-            _ => None,
+    /// How much of it is a caller's.
+    pub fn part_of(&self, share: &Share) -> u64 {
+        match (self, &share.detail) {
+            (Self::Idle { .. }, Some(detail)) => detail.idle_nanos,
+            (Self::Errors { .. }, Some(detail)) => detail.errors.total(),
+            _ => share.nanos,
         }
     }
 
     /// When it first and last happened.
     pub fn seen(&self) -> [u64; 2] {
         match *self {
-            Self::Loop(found) => [found.first_seen, found.last_seen],
             Self::Idle { seen, .. } | Self::Errors { seen, .. } => seen,
             Self::Slower(slowdown) => slowdown.seen,
         }
@@ -137,7 +137,6 @@ impl Candidate {
 
     pub fn count(&self) -> u64 {
         match *self {
-            Self::Loop(found) => found.sums.repeats.unsigned_abs(),
             Self::Idle { pauses, .. } => pauses,
             Self::Errors { errors, .. } => errors,
             Self::Slower(slowdown) => slowdown.calls,
@@ -146,7 +145,6 @@ impl Candidate {
 
     pub fn cost(&self) -> u64 {
         match *self {
-            Self::Loop(found) => found.avoidable_nanos(),
             Self::Idle { nanos, .. } | Self::Errors { nanos, .. } => nanos,
             Self::Slower(Slowdown { calls, before, after, .. }) => {
                 (after - before).saturating_mul(calls)
@@ -154,20 +152,10 @@ impl Candidate {
         }
     }
 
-    pub fn summary(&self, query: &str, parent_query: &str) -> String {
+    pub fn summary(&self) -> String {
         match *self {
-            Self::Loop(Loop { sums, .. }) => format!(
-                "`{}` ran {} times in {}, about once for each row of `{}`. Fetching those rows \
-                 with one query (a join, `= ANY($1)` or the ORM's eager loading) would save up to {}.",
-                shortened(query, MAX_QUOTE_BYTES),
-                sums.repeats,
-                spoken_count(sums.loops.unsigned_abs(), "loop"),
-                shortened(parent_query, MAX_QUOTE_BYTES),
-                spoken(self.cost()),
-            ),
-            Self::Idle { pauses, nanos, longest, .. } => format!(
-                "{} after this statement, holding locks and a connection. Commit first, or move \
-                 the work that follows it out of the transaction.",
+            Self::Idle { pauses, nanos, longest, is_aborted, .. } => format!(
+                "{} after this statement{}. {}",
                 match pauses {
                     1 => format!("A transaction sat idle for {}", spoken(nanos)),
                     _ => format!(
@@ -175,6 +163,12 @@ impl Candidate {
                         spoken(nanos),
                         spoken(longest),
                     ),
+                },
+                holding(is_aborted),
+                match is_aborted {
+                    true => "Roll back as soon as it fails.",
+                    false =>
+                        "Commit first, or move the work that follows it out of the transaction.",
                 },
             ),
             Self::Errors { errors, calls, commonest, share_before, .. } => format!(
@@ -193,6 +187,15 @@ impl Candidate {
                 after as f64 / before.max(1) as f64,
             ),
         }
+    }
+}
+
+/// What an idle transaction keeps from others, to follow "after this statement".
+pub(super) fn holding(is_aborted: bool) -> &'static str {
+    if is_aborted {
+        " had failed, keeping a connection"
+    } else {
+        ", holding locks and a connection"
     }
 }
 

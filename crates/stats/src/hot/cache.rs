@@ -2,14 +2,22 @@ use std::sync::Arc;
 
 use super::Slot;
 use crate::call::Query;
+use crate::requests::SharedWatch;
 use crate::scope::{Id, Scope};
 use crate::table::Table;
 
 const SET_BITS: u32 = 7;
 const WAYS: usize = 4;
 
-/// A worker's counts since the last drain, for up to 512 statements.
+/// What a worker has counted since the last drain.
+#[derive(Default)]
 pub(crate) struct Cache {
+    pub slots: Slots,
+    pub new_watches: Vec<SharedWatch>,
+}
+
+/// For up to 512 statements.
+pub(crate) struct Slots {
     sets: Box<[Set]>,
 }
 
@@ -21,7 +29,7 @@ struct Set {
     slots: [Option<Box<Slot>>; WAYS],
 }
 
-impl Cache {
+impl Slots {
     /// Where to count for `query`. One that `is_notable` gets an entry even if the table is full.
     #[inline]
     pub(super) fn slot(
@@ -73,7 +81,7 @@ impl Cache {
     }
 }
 
-impl Default for Cache {
+impl Default for Slots {
     fn default() -> Self {
         Self { sets: (0..1 << SET_BITS).map(|_| Set::default()).collect() }
     }

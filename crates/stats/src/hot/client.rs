@@ -2,17 +2,23 @@ use std::sync::Arc;
 
 use pgtally_sql::{Fingerprint, Tags};
 
+use super::callers::Labels;
 use crate::aggregate::Label;
-use crate::evidence::LoopWatch;
+use crate::requests::Request;
 use crate::scope::Scope;
 
 /// One connection, as far as statistics know it.
 #[derive(Debug)]
 pub struct Client {
     pub(super) scope: Arc<Scope>,
-    pub(super) application: Arc<Label>,
+    application: Arc<Label>,
+    /// Of the latest call.
+    pub(super) label: Arc<Label>,
+    /// Of the first call of the open transaction that had tags.
+    pub(super) transaction_label: Option<Arc<Label>>,
     pub(super) pid: Option<i32>,
-    pub(super) loops: LoopWatch,
+    /// The request of its calls that have no id.
+    pub(super) request: Request,
     pub(super) last: Option<LastCall>,
 }
 
@@ -22,6 +28,7 @@ pub(super) struct LastCall {
     pub fingerprint: Fingerprint,
     pub nanos: u64,
     pub weight: u64,
+    pub has_failed: bool,
 }
 
 impl Client {
@@ -42,8 +49,40 @@ impl Client {
         &self.scope
     }
 
+    #[doc(hidden)]
+    pub fn transaction_label(&self) -> Option<&Label> {
+        self.transaction_label.as_deref()
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn end_transaction(&mut self) {
+        self.transaction_label = None;
+    }
+
     pub(crate) fn new(scope: Arc<Scope>) -> Self {
         let application = Label::new("", Tags::default());
-        Self { scope, application, pid: None, loops: LoopWatch::default(), last: None }
+        let (label, request) = (Arc::clone(&application), Request::default());
+        Self { scope, application, label, transaction_label: None, pid: None, request, last: None }
+    }
+
+    /// Sets the label for a call with `tags`.
+    #[inline]
+    pub(super) fn set_tags(&mut self, tags: &Tags, labels: &mut Labels) {
+        if !tags.is_empty() || !Arc::ptr_eq(&self.label, &self.application) {
+            self.change_label(tags, labels);
+        }
+    }
+
+    #[inline(never)]
+    fn change_label(&mut self, tags: &Tags, labels: &mut Labels) {
+        if tags.is_empty() {
+            return self.label = Arc::clone(&self.application);
+        }
+        let label = labels.with_tags(&self.application, tags);
+        if self.label.hash != label.hash {
+            self.label = Arc::clone(label);
+        }
+        self.transaction_label.get_or_insert_with(|| Arc::clone(label));
     }
 }

@@ -1,6 +1,7 @@
 //! What runs on a worker thread for every call.
 
 mod cache;
+mod callers;
 mod client;
 mod sampling;
 mod slot;
@@ -19,16 +20,20 @@ use crate::aggregate::ONE_CALL;
 use crate::call::{Call, Query};
 use crate::lock::lock;
 use crate::released;
+use crate::requests::{RequestsById, Step};
 use crate::table::Table;
+use crate::transactions::{Ended, Used};
+use callers::Labels;
 use client::LastCall;
 use sampling::Sampling;
-use slot::Slot;
+use slot::{Pause, Slot};
 
 /// Counts calls for one thread, in a cache of its own that the registry drains when it is read.
 pub struct Recorder {
     shared: Arc<Shared>,
     /// Only a drain contends for this, and holds it just to swap two pointers.
     cache: Arc<WorkerCache>,
+    labels: Labels,
     random: SmallRng,
 }
 
@@ -37,6 +42,7 @@ pub struct Recorder {
 pub(crate) struct Shared {
     pub sampling: Sampling,
     pub table: Table,
+    pub requests: RequestsById,
     /// What to add to the callers' time, which never jumps, to get the system's.
     pub clock_offset: AtomicI64,
 }
@@ -75,20 +81,31 @@ impl Recorder {
                 &moved
             }
         };
-        let Shared { table, sampling, .. } = &*self.shared;
+        let Shared { table, sampling, requests, .. } = &*self.shared;
         let is_slow = sampling.is_slow(call.nanos);
-        let mut cache = lock(&self.cache.0);
-        let slot = cache.slot(table, &client.scope, call.query, is_slow);
+        client.set_tags(call.tags, &mut self.labels);
+        let Cache { slots, new_watches } = &mut *lock(&self.cache.0);
+        let slot = slots.slot(table, &client.scope, call.query, is_slow);
         slot.advance(call.finished, table);
 
-        let is_certain = slot.take_first() || is_slow || call.error.is_some();
+        let has_failed = call.error.is_some();
+        let is_certain = slot.take_first() || is_slow || has_failed;
         let weight = if is_certain { ONE_CALL } else { sampling.draw(&mut self.random) };
-        slot.count_call(call, weight);
-        slot.count_caller(&client.application, call, weight, weight);
-        slot.note_call(&client.application, client.pid, call);
-        client.loops.observe(call, slot.loops());
-        client.last =
-            Some(LastCall { fingerprint: call.query.fingerprint, nanos: call.nanos, weight });
+        if weight == 0 && sampling.draws_none() {
+            slot.count_unseen(call.nanos);
+        }
+        let (fingerprint, label) = (call.query.fingerprint, &client.label);
+        let counts = slot.count_call(label, call, weight);
+        let step = &mut Step { id: client.scope.id(fingerprint), call, label, counts, new_watches };
+        match call.request() {
+            None => client.request.infer(step),
+            Some(key) => {
+                client.request.end();
+                requests.follow(key, step);
+            }
+        }
+        slot.note_call(label, client.pid, call);
+        client.last = Some(LastCall { fingerprint, nanos: call.nanos, weight, has_failed });
         if slot.is_due() {
             slot.flush(table);
         }
@@ -97,25 +114,28 @@ impl Recorder {
     #[doc(hidden)]
     pub fn count_batch(&mut self, client: &mut Client, batch: &Call<'_>) {
         let batch = &Call { finished: self.shared.wall_time(batch.finished), ..*batch };
-        let Shared { table, sampling, .. } = &*self.shared;
+        let Shared { table, sampling, requests, .. } = &*self.shared;
+        client.set_tags(batch.tags, &mut self.labels);
         let mut cache = lock(&self.cache.0);
-        let slot = cache.slot(table, &client.scope, batch.query, false);
+        let slot = cache.slots.slot(table, &client.scope, batch.query, false);
         slot.advance(batch.finished, table);
 
-        slot.count_batch(batch);
-        let last = client.last.as_mut().filter(|last| last.fingerprint == batch.query.fingerprint);
-        let weight = match last {
-            Some(last) => {
-                let before = last.nanos;
-                last.nanos = before.saturating_add(batch.nanos);
-                slot.lengthen_call(before, last.nanos, last.weight);
-                last.weight
+        slot.count_batch(&client.label, batch);
+        let id = client.scope.id(batch.query.fingerprint);
+        if let Some(last) = client.last.as_mut().filter(|last| last.fingerprint == id.fingerprint) {
+            let before = last.nanos;
+            last.nanos = before.saturating_add(batch.nanos);
+            last.has_failed |= batch.error.is_some();
+            slot.lengthen_call(&client.label, [before, last.nanos], last.weight, batch.finished);
+            if last.weight == 0 && sampling.draws_none() {
+                slot.count_unseen(batch.nanos);
             }
-            None => sampling.draw(&mut self.random),
-        };
-        slot.count_caller(&client.application, batch, 0, weight);
-        slot.note_call(&client.application, client.pid, batch);
-        client.loops.add_rows(batch);
+        }
+        slot.note_call(&client.label, client.pid, batch);
+        match batch.request() {
+            None => client.request.add_rows(id, batch),
+            Some(key) => requests.with(key, |request| request.add_rows(id, batch)),
+        }
         if slot.is_due() {
             slot.flush(table);
         }
@@ -129,20 +149,59 @@ impl Recorder {
         nanos: u64,
         now: u64,
     ) {
-        let Shared { table, sampling, .. } = &*self.shared;
+        self.count_idle(client, after, nanos, false, now);
+    }
+
+    /// A transaction `is_migration` if it has changed the schema.
+    #[doc(hidden)]
+    pub fn count_idle(
+        &mut self,
+        client: &mut Client,
+        after: Query<'_>,
+        nanos: u64,
+        is_migration: bool,
+        now: u64,
+    ) {
+        let (Shared { table, sampling, .. }, now) = (&*self.shared, self.shared.wall_time(now));
         let mut cache = lock(&self.cache.0);
-        let slot = cache.slot(table, &client.scope, after, sampling.is_slow(nanos));
-        slot.advance(self.shared.wall_time(now), table);
-        slot.count_idle(nanos);
+        let slot = cache.slots.slot(table, &client.scope, after, sampling.is_slow(nanos));
+        slot.advance(now, table);
+        let is_aborted = client.last.as_ref().is_some_and(|last| last.has_failed);
+        slot.count_idle(&client.label, Pause { nanos, is_aborted, is_migration }, now);
+        client.request.keep_open(now);
+        if slot.is_due() {
+            slot.flush(table);
+        }
+    }
+
+    /// Counts an explicit transaction, after its calls. `used` are its distinct statements.
+    #[doc(hidden)]
+    pub fn count_transaction<'a>(
+        &mut self,
+        client: &Client,
+        ended: &Ended,
+        used: impl DoubleEndedIterator<Item = Used<'a>> + Clone,
+    ) {
+        // It travels with the counts of its last statement, whose slot is at hand.
+        let Some(Used { fingerprint, text, .. }) = used.clone().next_back() else { return };
+        let last = Query { fingerprint, text, truncated: false, is_select: false };
+        let (table, mut cache) = (&self.shared.table, lock(&self.cache.0));
+        let slot = cache.slots.slot(table, &client.scope, last, false);
+        slot.advance(self.shared.wall_time(ended.finished), table);
+        let label = client.transaction_label.as_ref().unwrap_or(&client.label);
+        slot.transactions().count(&client.scope, label, ended, used);
+        if slot.has_many_transactions() {
+            slot.flush(table);
+        }
     }
 
     /// Forgets what the connection was doing. All that it did is counted already.
     pub fn disconnect(&mut self, client: &mut Client, _now: u64) {
-        client.loops = Default::default();
+        client.request.end();
         client.last = None;
     }
 
     pub(crate) fn new(shared: Arc<Shared>, cache: Arc<WorkerCache>, seed: u64) -> Self {
-        Self { shared, cache, random: SmallRng::seed_from_u64(seed) }
+        Self { shared, cache, labels: Labels::default(), random: SmallRng::seed_from_u64(seed) }
     }
 }

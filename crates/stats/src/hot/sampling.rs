@@ -34,6 +34,10 @@ impl Sampling {
         nanos >= self.slow_nanos.load(Relaxed)
     }
 
+    pub fn draws_none(&self) -> bool {
+        self.weight.load(Relaxed) == 0
+    }
+
     /// A call's weight, or zero if it is passed over. The chance follows from the rounded weight,
     /// so the mean is exactly one call.
     #[inline]

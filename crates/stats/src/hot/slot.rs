@@ -1,20 +1,25 @@
 use std::mem;
 use std::sync::Arc;
 
+use super::callers::{Part, Parts};
 use crate::aggregate::buckets::{BucketCounts, duration_bucket};
 use crate::aggregate::histogram::{OCTAVES, PER_OCTAVE, bucket_of};
 use crate::aggregate::{
-    Callers, Counters, Errors, Histogram, LONG_IDLE, Label, ONE_CALL, Sample, Samples, Sqlstate,
-    add,
+    Counters, Histogram, LONG_IDLE, Label, ONE_CALL, Requests, Sample, Samples, Sqlstate, add,
 };
 use crate::call::Call;
 use crate::delta::{Carried, PERIOD};
-use crate::evidence::{Durations, Loops};
+use crate::evidence::Durations;
 use crate::table::{Entry, Lease, Table};
+use crate::transactions::Transactions;
+use crate::units::SECOND;
 
 /// A new entry is flushed every so many calls, so that the `slower` finding has a baseline even in a
 /// run that ends before the first drain.
 const YOUNG_BATCH: u64 = 10;
+/// Migration tools compute between their statements, so a shorter pause there is no finding.
+const LONG_IDLE_IN_MIGRATION: u64 = 10 * SECOND;
+const MAX_SHAPES: usize = 64;
 
 /// What one worker counted for one entry and has not yet handed over. It keeps its buffers.
 #[derive(Default)]
@@ -24,18 +29,25 @@ pub(super) struct Slot {
     /// The end of the period that it counts for, or zero while it is empty.
     period_end: u64,
     truncated: bool,
+    /// But for rows, time, idle time and errors, which are the sums of `callers`.
     counters: Counters,
     durations: Durations,
     buckets: BucketCounts,
     pages: Pages,
-    callers: Callers,
-    errors: Errors,
+    callers: Parts,
     withdrawn: Histogram,
-    loops: Loops,
+    transactions: Option<Box<Transactions>>,
     samples: Samples,
     /// The floor of `samples`.
     sample_floor: u64,
     carried: Vec<Carried>,
+}
+
+/// A pause inside a transaction.
+pub(super) struct Pause {
+    pub nanos: u64,
+    pub is_aborted: bool,
+    pub is_migration: bool,
 }
 
 /// A histogram that adds without searching: a page of weights for each octave in use.
@@ -61,9 +73,12 @@ impl Slot {
         self.lease.as_mut().is_some_and(|lease| mem::take(&mut lease.awaits_first_call))
     }
 
-    #[inline]
-    pub fn loops(&mut self) -> &mut Loops {
-        &mut self.loops
+    pub fn transactions(&mut self) -> &mut Transactions {
+        self.transactions.get_or_insert_default()
+    }
+
+    pub fn has_many_transactions(&self) -> bool {
+        self.transactions.as_ref().is_some_and(|all| all.rows().len() > MAX_SHAPES)
     }
 
     /// Comes before anything is counted at `now`. What is of an earlier period is flushed.
@@ -77,18 +92,22 @@ impl Slot {
 
     /// Keeps a call that is among the slowest, has failed, or began before the period.
     #[inline]
-    pub fn note_call(&mut self, application: &Arc<Label>, pid: Option<i32>, call: &Call<'_>) {
+    pub fn note_call(&mut self, label: &Arc<Label>, pid: Option<i32>, call: &Call<'_>) {
         let is_carried =
             call.finished.wrapping_sub(call.nanos) < self.period_end.wrapping_sub(PERIOD);
         if call.nanos > self.sample_floor || call.error.is_some() || is_carried {
-            self.keep_call(application, pid, call);
+            self.keep_call(label, pid, call);
         }
     }
 
-    /// Counts a call, in detail unless `weight` is zero.
+    /// Counts a call, in the histogram unless `weight` is zero. Returns its caller's requests.
     #[inline]
-    pub fn count_call(&mut self, call: &Call<'_>, weight: u64) {
-        self.count_batch(call);
+    pub fn count_call(
+        &mut self,
+        label: &Arc<Label>,
+        call: &Call<'_>,
+        weight: u64,
+    ) -> &mut Requests {
         let counters = &mut self.counters;
         let shortest = if counters.calls == 0 { u64::MAX } else { counters.min_nanos };
         counters.min_nanos = shortest.min(call.nanos);
@@ -107,40 +126,41 @@ impl Slot {
             add(&mut counters.variance, weight * (weight - ONE_CALL) / ONE_CALL);
             self.pages.add(bucket, weight);
         }
+        let part = self.count_batch(label, call);
+        part.count_call(call.nanos, bucket);
+        &mut part.requests
     }
 
     /// Counts what a call and a later batch of it have in common.
     #[inline]
-    pub fn count_batch(&mut self, batch: &Call<'_>) {
+    pub fn count_batch(&mut self, label: &Arc<Label>, batch: &Call<'_>) -> &mut Part {
+        let part = self.callers.of(label, batch.finished);
         self.truncated |= batch.query.truncated;
-        add(&mut self.counters.rows, batch.rows);
         add(&mut self.counters.bytes_in, batch.bytes_in);
         add(&mut self.counters.bytes_out, batch.bytes_out);
-        add(&mut self.counters.nanos, batch.nanos);
         add(&mut self.counters.plan_nanos, batch.plan_nanos);
+        add(&mut part.rows, batch.rows);
+        add(&mut part.nanos, batch.nanos);
         if let Some(code) = batch.error {
-            self.errors.add(Sqlstate::new(&code), 1);
+            part.errors.add(Sqlstate::new(&code), 1);
         }
+        part
     }
 
-    #[inline]
-    pub fn count_caller(
-        &mut self,
-        application: &Arc<Label>,
-        call: &Call<'_>,
-        call_weight: u64,
-        time_weight: u64,
-    ) {
-        let nanos = match time_weight {
-            0 => return,
-            ONE_CALL => call.nanos,
-            _ => call.nanos.saturating_mul(time_weight) / ONE_CALL,
-        };
-        self.callers.add(application, call.tags, call_weight, nanos, call.finished);
+    /// Counts time that no sample stands for.
+    pub fn count_unseen(&mut self, nanos: u64) {
+        add(&mut self.counters.unseen_nanos, nanos);
     }
 
     /// Corrects the distribution for a call that was counted as taking only `before`.
-    pub fn lengthen_call(&mut self, before: u64, after: u64, weight: u64) {
+    pub fn lengthen_call(
+        &mut self,
+        label: &Arc<Label>,
+        [before, after]: [u64; 2],
+        weight: u64,
+        now: u64,
+    ) {
+        self.callers.of(label, now).lengthen_call(before, after);
         let counters = &mut self.counters;
         counters.max_nanos = counters.max_nanos.max(after);
         counters.squared_nanos =
@@ -157,11 +177,12 @@ impl Slot {
     }
 
     #[inline]
-    pub fn count_idle(&mut self, nanos: u64) {
-        let counters = &mut self.counters;
-        add(&mut counters.idle_nanos, nanos);
-        if nanos >= LONG_IDLE {
+    pub fn count_idle(&mut self, label: &Arc<Label>, pause: Pause, now: u64) {
+        let (counters, nanos) = (&mut self.counters, pause.nanos);
+        add(&mut self.callers.of(label, now).idle_nanos, nanos);
+        if nanos >= if pause.is_migration { LONG_IDLE_IN_MIGRATION } else { LONG_IDLE } {
             counters.long_idles += 1;
+            counters.aborted_idles += u64::from(pause.is_aborted);
             add(&mut counters.long_idle_nanos, nanos);
             counters.max_idle_nanos = counters.max_idle_nanos.max(nanos);
         }
@@ -171,22 +192,21 @@ impl Slot {
     #[inline]
     pub fn is_due(&self) -> bool {
         let is_young = || self.lease.as_ref().is_some_and(|lease| lease.trend_state.is_young);
-        self.counters.calls == YOUNG_BATCH && is_young()
+        self.counters.calls == YOUNG_BATCH && is_young() && !self.durations.is_empty()
             || self.callers.is_overfull()
-            || self.loops.is_overfull()
     }
 
     #[cold]
     pub fn flush(&mut self, table: &Table) {
         if let Some(mut lease) = self.lease.take() {
-            table.update(&mut lease, |entry| self.empty_into(entry));
+            table.update(&mut lease, |entry| self.empty_into(entry, table));
             self.lease = Some(lease);
         }
     }
 
     pub fn vacate(&mut self, table: &Table) {
         if let Some(lease) = self.lease.take() {
-            table.release(lease, |entry| self.empty_into(entry));
+            table.release(lease, |entry| self.empty_into(entry, table));
         }
     }
 
@@ -200,8 +220,8 @@ impl Slot {
     }
 
     #[cold]
-    fn keep_call(&mut self, application: &Arc<Label>, pid: Option<i32>, call: &Call<'_>) {
-        let label = self.callers.label_for(application, call.tags);
+    fn keep_call(&mut self, label: &Arc<Label>, pid: Option<i32>, call: &Call<'_>) {
+        let label = Arc::clone(label);
         let Call { finished, nanos, rows, trace_id, .. } = *call;
         let started = finished.saturating_sub(nanos);
         if started < self.period_end - PERIOD {
@@ -212,20 +232,25 @@ impl Slot {
         self.sample_floor = self.samples.floor();
     }
 
-    fn empty_into(&mut self, entry: &mut Entry) {
+    fn empty_into(&mut self, entry: &mut Entry, table: &Table) {
         let Some(period) = mem::take(&mut self.period_end).checked_sub(PERIOD) else { return };
         let counters = mem::take(&mut self.counters);
         self.flushed_calls += counters.calls;
         entry.truncated |= mem::take(&mut self.truncated);
         entry.trend.observe(mem::take(&mut self.durations), counters.last_seen);
-        entry.loops.absorb(&mut self.loops, counters.last_seen);
 
         let pending = entry.pending_in(period);
         pending.carried.append(&mut self.carried);
         pending.sums.samples.merge(&self.samples);
         pending.sums.counters.merge(&counters);
-        pending.sums.errors.merge(&self.errors);
-        pending.sums.callers.merge(&self.callers);
+        for share in self.callers.take() {
+            table.add_share(&mut pending.sums, share);
+        }
+        match (self.transactions.take(), &mut pending.transactions) {
+            (Some(ended), Some(known)) => known.merge(&ended),
+            (ended @ Some(_), known) => *known = ended,
+            (None, _) => {}
+        }
         pending.withdrawn.merge(&self.withdrawn);
         self.pages.empty_into(&mut pending.sums.histogram);
         for (sum, count) in pending.buckets.iter_mut().zip(mem::take(&mut self.buckets)) {
@@ -233,8 +258,6 @@ impl Slot {
         }
         self.samples.keep(0, 0);
         self.sample_floor = 0;
-        self.errors.clear();
-        self.callers.clear();
         self.withdrawn.clear();
     }
 }

@@ -6,9 +6,10 @@ use pgtally_sql::Fingerprint;
 use serde::{Deserialize, Serialize};
 
 use super::counts::{CallerCounts, StatementCounts};
+use super::tags::{TagExporter, TagSeries};
 use super::top_set::{TopSet, threshold};
 use super::{CallerSeries, Series, StatementSeries};
-use crate::aggregate::{Aggregate, Label, ONE_CALL, add};
+use crate::aggregate::{Label, ONE_CALL, add};
 use crate::delta::Delta;
 use crate::scope::{Id, Scope, shortened};
 use crate::settings::Settings;
@@ -18,14 +19,14 @@ const OTHER: &str = "other";
 const MAX_INFO_BYTES: usize = 512;
 /// In ranking for a series, each call adds this to a statement's time.
 const SERIES_COST_PER_CALL: u64 = MILLISECOND / 10;
+/// An application has more routes than heavy statements.
+const TAG_VALUES_PER_STATEMENT: usize = 3;
 
 /// All series, with what each showed last and what it has counted since.
 #[derive(Default)]
 pub(crate) struct Exporter {
     pins: HashSet<Fingerprint>,
     max_histograms: usize,
-    /// At rate 0 no sample stands for the ordinary calls, so their caller is `other`.
-    samples_nothing: bool,
     pub(super) has_been_scraped: bool,
     pub(super) upstreams: BTreeMap<Box<str>, Upstream>,
     pub(super) statements: TopSet<Id, TrackedStatement>,
@@ -34,6 +35,7 @@ pub(crate) struct Exporter {
     /// comes back between two scrapes does not restart at zero.
     pub(super) shown_statements: HashMap<Id, StatementCounts>,
     pub(super) shown_callers: HashMap<CallerKey, CallerCounts>,
+    pub(super) tags: TagExporter,
 }
 
 /// An upstream's fingerprint, and a label's hash.
@@ -64,7 +66,7 @@ impl Exporter {
     pub fn configure(&mut self, settings: &Settings) {
         self.pins = settings.pin.iter().copied().collect();
         self.max_histograms = settings.max_histograms;
-        self.samples_nothing = settings.sample_rate <= 0.0;
+        self.tags.configure(settings.max_statements.saturating_mul(TAG_VALUES_PER_STATEMENT));
         self.statements
             .configure(settings.max_statements, |id| self.pins.contains(&id.fingerprint));
         self.callers.configure(settings.max_statements, |_| false);
@@ -83,16 +85,17 @@ impl Exporter {
         self.count_statements(deltas);
         self.remove_stray_callers();
         self.count_callers(deltas);
+        self.tags.count(deltas, now);
         self.move_removed_to_other();
     }
 
-    pub fn scrape(&mut self) -> Series {
+    pub fn scrape(&mut self) -> (Series, Vec<TagSeries>) {
         let is_first = !mem::replace(&mut self.has_been_scraped, true);
         let mut series = Series::default();
         self.show_statements(&mut series, is_first);
         self.show_callers(&mut series, is_first);
         self.show_upstreams(&mut series, is_first);
-        series
+        (series, self.tags.scrape(is_first))
     }
 
     fn count_statements(&mut self, deltas: &[Delta]) {
@@ -117,17 +120,8 @@ impl Exporter {
     fn count_callers(&mut self, deltas: &[Delta]) {
         let mut claims = Vec::new();
         for Delta { id, scope, pending, .. } in deltas {
-            let Aggregate { counters, callers, .. } = &pending.sums;
+            let callers = &pending.sums.callers;
             let other = &mut upstream(&mut self.upstreams, &scope.upstream).other_callers;
-            if self.samples_nothing {
-                other.add(CallerCounts {
-                    weight: counters
-                        .calls
-                        .saturating_mul(ONE_CALL)
-                        .saturating_sub(callers.weight()),
-                    nanos: counters.nanos.saturating_sub(callers.nanos()),
-                });
-            }
             if !self.statements.members.contains_key(id) {
                 other.add(CallerCounts { weight: callers.weight(), nanos: callers.nanos() });
                 continue;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::counts::{CallerCounts, StatementCounts};
 use super::exporter::{Exporter, TrackedCaller, TrackedStatement, Upstream};
+use super::tags;
 use crate::aggregate::Label;
 use crate::scope::Scope;
 
@@ -19,6 +20,7 @@ pub struct HandedSeries {
     upstreams: Vec<(Box<str>, Upstream)>,
     statements: Vec<Handed<String, StatementCounts>>,
     callers: Vec<Handed<Arc<Label>, CallerCounts>>,
+    tags: Vec<tags::Handed>,
     pub(crate) evictions: u64,
 }
 
@@ -56,6 +58,7 @@ impl Exporter {
             upstreams: self.upstreams.clone().into_iter().collect(),
             statements: statements.collect(),
             callers: callers.collect(),
+            tags: self.tags.hand_over(),
             evictions,
         }
     }
@@ -66,6 +69,7 @@ impl Exporter {
         self.upstreams.extend(series.upstreams);
         self.statements.advance(now);
         self.callers.advance(now);
+        self.tags.take_over(series.tags, now);
         for Handed { scope, fingerprint, name: text, score, shown, pending } in series.statements {
             let id = scope.id(fingerprint);
             self.shown_statements.extend(shown.map(|shown| (id, shown)));

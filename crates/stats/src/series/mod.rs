@@ -5,12 +5,14 @@
 mod counts;
 mod exporter;
 mod handover;
+mod tags;
 mod top_set;
 
 use pgtally_sql::Fingerprint;
 
 pub(crate) use exporter::Exporter;
 pub use handover::HandedSeries;
+pub use tags::TagSeries;
 
 /// All that statistics add to one scrape. No two series have the same labels.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -50,7 +52,7 @@ pub struct StatementSeries {
     pub buckets: Option<Vec<u64>>,
 }
 
-/// The counters of one caller of one statement. They are estimates when calls are sampled.
+/// The counters of one caller of one statement.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CallerSeries {
     pub upstream: String,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::aggregate::histogram::bucket_of;
+use crate::aggregate::histogram::{PER_OCTAVE, bucket_of, start_of};
 use crate::aggregate::{Aggregate, Histogram, ONE_CALL};
 use crate::units::millis;
 
@@ -35,6 +35,9 @@ pub(crate) struct Latency<'a> {
     /// Calls that no sample stands for, beyond what chance explains: those made at rate 0.
     unseen: f64,
     is_sampled: bool,
+    /// Only the doubling that each duration fell in is certain.
+    is_apportioned: bool,
+    has_sampled_callers: bool,
 }
 
 impl<'a> Latency<'a> {
@@ -57,19 +60,28 @@ impl<'a> Latency<'a> {
         let mut histogram = Cow::Borrowed(&sums.histogram);
         if unseen > 0.0 {
             // Their total time is known. Without them only first, failed and slow calls would count.
-            let their_mean = counters.nanos.saturating_sub(sums.callers.nanos()) as f64 / unseen;
+            // The first release left it out of the callers instead.
+            let unlisted = counters.nanos.saturating_sub(sums.callers.nanos());
+            let their_mean = counters.unseen_nanos.saturating_add(unlisted) as f64 / unseen;
             let bucket = bucket_of((their_mean as u64).clamp(min, max));
             histogram.to_mut().add(bucket, (unseen * ONE_CALL as f64) as u64);
         }
-        Self { histogram, min, max, calls, deviation, unseen, is_sampled }
+        Self {
+            histogram,
+            min,
+            max,
+            calls,
+            deviation,
+            unseen,
+            is_sampled,
+            is_apportioned: sums.is_apportioned,
+            has_sampled_callers: is_sampled
+                && sums.callers.weight() != counters.calls.saturating_mul(ONE_CALL),
+        }
     }
 
     pub fn histogram(&self) -> &Histogram {
         &self.histogram
-    }
-
-    pub fn has_unseen_calls(&self) -> bool {
-        self.unseen > 0.0
     }
 
     pub fn quantile(&self, share: f64) -> u64 {
@@ -77,12 +89,15 @@ impl<'a> Latency<'a> {
     }
 
     pub fn estimate(&self) -> Option<Estimate> {
-        self.is_sampled.then(|| Estimate {
+        (self.is_sampled || self.is_apportioned).then(|| Estimate {
             p50_ms: self.interval(0.5),
             p95_ms: self.interval(0.95),
             p99_ms: self.interval(0.99),
             // A share of one half varies the most.
-            caller_calls_margin: (self.margin(0.5) * self.calls).min(self.calls).ceil(),
+            caller_calls_margin: match self.has_sampled_callers {
+                true => (self.margin(0.5) * self.calls).min(self.calls).ceil(),
+                false => 0.0,
+            },
         })
     }
 
@@ -97,6 +112,11 @@ impl<'a> Latency<'a> {
     }
 
     fn interval(&self, share: f64) -> [f64; 2] {
+        if self.is_apportioned {
+            let octave = bucket_of(self.quantile(share)) / PER_OCTAVE as u16;
+            let ends = [octave, octave + 1].map(|octave| start_of(octave * PER_OCTAVE as u16));
+            return ends.map(|nanos| millis(nanos.clamp(self.min, self.max)));
+        }
         let margin = self.margin(share);
         let near = |share: f64, factor: f64| (self.quantile(share) as f64 * factor) as u64;
         let low = if share > margin { near(share - margin, 1.0 - RESOLUTION) } else { self.min };

@@ -10,6 +10,7 @@ use super::{Record, Snapshot};
 use crate::aggregate::{Aggregate, stored_time};
 use crate::findings::Finding;
 use crate::scope::Scope;
+use crate::transactions::Transactions;
 
 /// The version of the format that [`Snapshot::to_json`] writes.
 pub const SNAPSHOT_VERSION: u32 = 1;
@@ -60,6 +61,8 @@ struct File<'a> {
     partial_causes: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     incidents: Cow<'a, [serde_json::Value]>,
+    #[serde(default, skip_serializing_if = "Transactions::is_empty")]
+    transactions: Cow<'a, Transactions>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,13 +94,15 @@ impl Snapshot {
         let version = file.fingerprint_version;
         let version = version.try_into().map_err(|_| SnapshotError::Fingerprints { version })?;
 
-        let mut snapshot = Snapshot::new(file.started, file.taken, file.other.into_owned());
+        let mut snapshot = Snapshot::new(file.started, file.taken, Aggregate::default());
+        snapshot.other.merge_totals_and_callers(&file.other);
+        snapshot.transactions = file.transactions.into_owned();
         snapshot.fingerprint_version = version;
         snapshot.set_findings(file.findings.into_owned());
         snapshot.partial_causes = file.partial_causes;
         snapshot.incidents = file.incidents.into_owned();
         for entry in file.entries {
-            // Merging puts a list that was edited by hand in order and within its bound.
+            // Merging puts a list that was edited by hand in order.
             let mut sums = Box::<Aggregate>::default();
             sums.merge(&entry.tally);
             let record = Record { text: entry.query.into(), truncated: entry.truncated, sums };
@@ -137,6 +142,7 @@ impl Serialize for Snapshot {
             partial: !self.partial_causes.is_empty(),
             partial_causes: self.partial_causes.clone(),
             incidents: Cow::Borrowed(&self.incidents),
+            transactions: Cow::Borrowed(&self.transactions),
         };
         file.serialize(serializer)
     }

@@ -1,8 +1,10 @@
 //! Statistics at one moment, to show, store, merge and compare.
 
+mod by_caller;
 mod estimate;
 mod format;
 mod listing;
+mod narrow;
 mod statement;
 mod upgrade;
 
@@ -13,21 +15,24 @@ use std::sync::Arc;
 use pgtally_sql::{Fingerprint, FingerprintVersion};
 use serde_json::Value;
 
+pub(crate) use by_caller::ByCaller;
+pub use by_caller::{CallerList, CallerSum};
 pub use estimate::Estimate;
 pub(crate) use estimate::Latency;
 pub use format::{SNAPSHOT_VERSION, SnapshotError};
 pub(crate) use listing::Top;
 pub use listing::{Listing, Order};
+pub(crate) use narrow::{UNLISTED_CALLERS, has_unlisted_callers};
 pub use statement::{Bucket, Caller, Detailed, Statement, Totals};
 
 use crate::aggregate::{Aggregate, Histogram, SampledCall};
 use crate::call::Query;
 use crate::explain::explain;
-use crate::filter::Filter;
-use crate::findings::{self, Finding, OpenPause};
+use crate::findings::{self, Finding, OpenPause, Pause};
 use crate::released::{self, Findings};
 use crate::scope::Scope;
 use crate::table::Table;
+use crate::transactions::Transactions;
 
 /// Every cause that explains `other` has these words.
 const AS_OTHER: &str = "counted as other";
@@ -42,13 +47,14 @@ pub struct Snapshot {
     /// Zero only in the default snapshot, which covers no time.
     taken: u64,
     pub(crate) fingerprint_version: FingerprintVersion,
-    entries: BTreeMap<Key, Record>,
-    other: Aggregate,
+    pub(crate) entries: BTreeMap<Key, Record>,
+    pub(crate) other: Aggregate,
     findings: Findings,
     /// Why statements may lack calls that they had, as sentences.
     pub(crate) partial_causes: BTreeSet<String>,
     /// Newest first. The history crate knows what is in them.
     incidents: Vec<Value>,
+    pub(crate) transactions: Transactions,
 }
 
 type Key = (Fingerprint, Arc<Scope>);
@@ -88,7 +94,18 @@ impl Snapshot {
 
     /// The sum of the entries and [`Self::other`].
     pub fn totals(&self) -> Totals {
-        let mut sum = self.other.clone();
+        self.totals_with(&self.other)
+    }
+
+    /// The sum of the entries alone.
+    #[doc(hidden)]
+    pub fn entry_totals(&self) -> Totals {
+        self.totals_with(&Aggregate::default())
+    }
+
+    fn totals_with(&self, other: &Aggregate) -> Totals {
+        let mut sum = Aggregate::default();
+        sum.merge_totals(other);
         self.entries.values().for_each(|record| sum.merge_totals(&record.sums));
         Totals::new(&sum)
     }
@@ -151,8 +168,23 @@ impl Snapshot {
         self.incidents = incidents;
     }
 
+    #[doc(hidden)]
+    pub fn transactions(&self) -> &Transactions {
+        &self.transactions
+    }
+
+    #[doc(hidden)]
+    pub fn set_transactions(&mut self, transactions: Transactions) {
+        self.transactions = transactions;
+    }
+
     /// Adds the pauses that still last to the findings.
     pub fn add_open_pauses(&mut self, pauses: Vec<OpenPause>) {
+        self.add_pauses(released::convert(pauses));
+    }
+
+    #[doc(hidden)]
+    pub fn add_pauses(&mut self, pauses: Vec<Pause>) {
         self.set_findings(findings::with_open_pauses(
             self.all_findings().to_vec(),
             pauses,
@@ -168,7 +200,8 @@ impl Snapshot {
         }
         self.taken = self.taken.max(other.taken);
         other.entries.into_iter().for_each(|(key, record)| self.add(key, record));
-        self.other.merge_totals(&other.other);
+        self.other.merge_totals_and_callers(&other.other);
+        self.transactions.merge(&other.transactions);
         self.partial_causes.extend(other.partial_causes);
         let known = |new: &Value| {
             self.incidents
@@ -201,10 +234,11 @@ impl Snapshot {
                     new.sums.subtract(&old.sums)
                 }
                 // It was evicted meanwhile, so its old counts are now in `other`.
-                _ => counted_before.merge_totals(&old.sums),
+                _ => counted_before.merge_totals_and_callers(&old.sums),
             }
         }
         between.other.subtract(&counted_before);
+        between.transactions.subtract(&earlier.transactions);
         between.entries.retain(|_, record| !record.sums.is_empty());
         between.drop_stray_findings();
         between
@@ -212,14 +246,7 @@ impl Snapshot {
 
     /// Keeps the entries and findings that match. [`Self::other`] stays as it is.
     pub fn retain(&mut self, filter: &released::Filter) {
-        let filter = &Filter::from(filter.clone());
-        self.retain_findings(filter);
-        self.entries.retain(|(id, scope), record| filter.matches(scope, *id, &record.text));
-    }
-
-    pub(crate) fn retain_findings(&mut self, filter: &Filter) {
-        self.findings
-            .retain(|found| filter.matches(&found.scope(), found.fingerprint, &found.query));
+        self.narrow(&filter.clone().into());
     }
 
     #[doc(hidden)]
@@ -250,7 +277,7 @@ impl Snapshot {
     }
 
     pub(crate) fn restore_into(self, table: &Table, other: &mut Aggregate) {
-        other.merge_totals(&self.other);
+        other.merge_totals_and_callers(&self.other);
         for ((fingerprint, scope), Record { text, truncated, sums }) in self.entries {
             let query = Query { fingerprint, text: &text, truncated, is_select: false };
             table.restore(&scope, query, &sums);

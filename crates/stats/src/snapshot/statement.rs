@@ -8,14 +8,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{Estimate, Latency, Record};
 use crate::aggregate::histogram::{PER_OCTAVE, start_of};
-use crate::aggregate::{Aggregate, Counters, Histogram, ONE_CALL, SampledCall};
+use crate::aggregate::{
+    Aggregate, Counters, Histogram, ONE_CALL, OTHER_VALUES, SampledCall, Scale,
+};
 use crate::scope::Scope;
 use crate::units::{millis, rfc3339};
 
-/// The application of the caller that stands for all those that are not listed.
-const OTHER_CALLERS: &str = "(other)";
+/// A statement lists this many. The sums by caller have all.
+const MAX_CALLERS: usize = 32;
 
-/// One entry. Only its percentiles and callers depend on sampling.
+/// One entry. Only its percentiles depend on sampling.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Statement {
     pub upstream: String,
@@ -54,7 +56,7 @@ pub struct Statement {
     pub truncated: bool,
     /// Heaviest first. A last one named `(other)` holds those that did not fit.
     pub callers: Vec<Caller>,
-    /// Whether percentiles and callers are estimates.
+    /// Whether percentiles are estimates.
     pub estimated: bool,
     pub estimate: Option<Estimate>,
 }
@@ -116,7 +118,7 @@ impl Statement {
             first_seen: rfc3339(sums.counters.first_seen),
             last_seen: rfc3339(sums.counters.last_seen),
             truncated: record.truncated,
-            callers: Caller::all(sums, latency.has_unseen_calls()),
+            callers: Caller::all(sums),
             estimated: estimate.is_some(),
             estimate,
             ..Self::figures(sums, &latency)
@@ -171,39 +173,26 @@ impl std::ops::Deref for Detailed {
 }
 
 impl Caller {
-    /// Scaled to the exact totals, unless some calls had no chance to be sampled: whose those were
-    /// is not known.
-    fn all(Aggregate { counters, callers, .. }: &Aggregate, has_unseen_calls: bool) -> Vec<Self> {
-        let mut other_weight = callers.other_weight;
-        let mut other_nanos = callers.other_nanos;
-        let (mut calls_per_weight, mut time_scale) = (1.0 / ONE_CALL as f64, 1.0);
-        if has_unseen_calls {
-            let listed = callers.weight() - other_weight;
-            other_weight = counters.calls.saturating_mul(ONE_CALL).saturating_sub(listed);
-            other_nanos = counters.nanos.saturating_sub(callers.nanos() - other_nanos);
-        } else {
-            calls_per_weight = counters.calls as f64 / callers.weight().max(1) as f64;
-            time_scale = counters.nanos as f64 / callers.nanos().max(1) as f64;
-        }
-        let caller = |application: &str, tags, weight: u64, nanos: u64| Self {
-            application: application.to_owned(),
-            tags,
-            calls: (weight as f64 * calls_per_weight).round() as u64,
-            total_ms: millis((nanos as f64 * time_scale).round() as u64),
-        };
-
-        let mut all = Vec::with_capacity(callers.listed.len());
-        for share in &callers.listed {
-            all.push(caller(
-                &share.label.application,
-                share.label.tag_map(),
-                share.weight,
-                share.nanos,
-            ));
-        }
-        all.sort_by(|a, b| b.total_ms.total_cmp(&a.total_ms));
-        if other_weight > 0 || other_nanos > 0 {
-            all.push(caller(OTHER_CALLERS, BTreeMap::new(), other_weight, other_nanos));
+    fn all(sums: &Aggregate) -> Vec<Self> {
+        let (scale, mut shares) = (Scale::of(sums), Vec::from_iter(&sums.callers.listed));
+        shares.sort_by_key(|share| std::cmp::Reverse(share.nanos));
+        let has_more = shares.len() > MAX_CALLERS || sums.callers.other_weight > 0;
+        let (mut calls, mut nanos) = (sums.counters.calls, sums.counters.nanos);
+        let listed = shares.into_iter().take(MAX_CALLERS).map(|share| {
+            calls = calls.saturating_sub(scale.calls(share));
+            nanos = nanos.saturating_sub(scale.nanos(share));
+            Self {
+                application: share.label.application.to_string(),
+                tags: share.label.tag_map(),
+                calls: scale.calls(share),
+                total_ms: millis(scale.nanos(share)),
+            }
+        });
+        let mut all = Vec::from_iter(listed);
+        // Estimates leave a call or two by rounding.
+        if has_more || calls > 0 && !scale.is_estimate {
+            let (application, tags) = (OTHER_VALUES.to_owned(), BTreeMap::new());
+            all.push(Self { application, tags, calls, total_ms: millis(nanos) });
         }
         all
     }

@@ -42,10 +42,16 @@ impl Snapshot {
         for ((fingerprint, _), record) in &mut self.entries {
             record.text = Arc::clone(texts.get(fingerprint).unwrap_or(&record.text));
         }
+        self.transactions.regroup(&changed);
         let mut all = self.all_findings().to_vec();
         for found in &mut all {
             if let Some((fingerprint, text)) = changed.get(&found.fingerprint) {
                 (found.fingerprint, found.query) = (*fingerprint, text.to_string());
+            }
+            for statement in &mut found.body {
+                if let Some((fingerprint, text)) = changed.get(&statement.fingerprint) {
+                    (statement.fingerprint, statement.query) = (*fingerprint, text.to_string());
+                }
             }
             if let Some((parent, text)) = found.parent_fingerprint.and_then(|id| changed.get(&id)) {
                 (found.parent_fingerprint, found.parent_query) =

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use crate::aggregate::Aggregate;
 use crate::call::Query;
 use crate::delta::Pending;
-use crate::evidence::{Loops, Trend, TrendState};
+use crate::evidence::{Trend, TrendState};
 use crate::scope::{Id, Scope};
 
 /// Past this, later periods are added to the last. Only a registry without maintenance gets there.
@@ -19,7 +19,8 @@ pub(crate) struct Entry {
     /// What workers handed over since then, by period.
     pub pending: Vec<Pending>,
     pub trend: Trend,
-    pub loops: Loops,
+    /// What the callers of `total` count against their budget.
+    pub(super) caller_bytes: usize,
     /// Its cost, with the past counting less and less.
     pub(super) recent_cost: f64,
     /// How many slots count for it. It is not removed while any does.
@@ -45,7 +46,7 @@ impl Entry {
             total: Aggregate::default(),
             pending: Vec::new(),
             trend: Trend::default(),
-            loops: Loops::default(),
+            caller_bytes: 0,
             recent_cost: 0.0,
             leases: 0,
             awaits_first_call: true,

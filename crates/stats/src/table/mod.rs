@@ -1,10 +1,13 @@
 //! The entries. Workers come here only when their cache misses.
 
+mod callers;
 mod capacity;
 mod entry;
 mod eviction;
 
 use std::collections::HashSet;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use dashmap::DashMap;
@@ -31,12 +34,17 @@ pub(crate) struct Table {
     entries: DashMap<Id, Box<Entry>>,
     pub capacity: Capacity,
     pins: Mutex<HashSet<Fingerprint>>,
+    /// What callers count against their budget: those of the totals as of the last sweep, and
+    /// those that are pending.
+    caller_bytes: AtomicUsize,
+    pending_caller_bytes: AtomicUsize,
 }
 
 impl Default for Table {
     fn default() -> Self {
         let entries = DashMap::with_shard_amount(SHARDS);
-        Self { entries, capacity: Capacity::default(), pins: Mutex::default() }
+        let (capacity, pins, caller_bytes, pending_caller_bytes) = Default::default();
+        Self { entries, capacity, pins, caller_bytes, pending_caller_bytes }
     }
 }
 
@@ -87,7 +95,8 @@ impl Table {
 
     /// Adds what is pending to each entry's total and returns it. Recent costs shrink by `decay`.
     pub fn sweep(&self, decay: f64) -> Vec<Delta> {
-        let mut deltas = Vec::new();
+        let (mut deltas, mut caller_bytes) = (Vec::new(), 0);
+        self.pending_caller_bytes.store(0, Relaxed);
         for mut place in self.entries.iter_mut() {
             let (&id, entry) = place.pair_mut();
             entry.recent_cost *= decay;
@@ -100,7 +109,9 @@ impl Table {
                 let (scope, truncated) = (Arc::clone(&entry.scope), entry.truncated);
                 deltas.push(Delta { id, scope, text, truncated, pending: Box::new(pending) });
             }
+            caller_bytes += entry.caller_bytes;
         }
+        self.caller_bytes.store(caller_bytes, Relaxed);
         deltas
     }
 
@@ -167,8 +178,11 @@ impl Table {
     }
 
     fn add_to_total(&self, entry: &mut Entry, add: impl FnOnce(&mut Aggregate)) {
-        let before = entry.text_bytes();
+        let (before, callers) = (entry.text_bytes(), entry.total.callers.listed.len());
         add(&mut entry.total);
+        if entry.total.callers.listed.len() != callers {
+            entry.caller_bytes = entry.total.callers.bytes();
+        }
         if entry.text_bytes() != before {
             self.capacity.take(Size { entries: 0, text_bytes: entry.text_bytes() });
             self.capacity.give_back(Size { entries: 0, text_bytes: before });

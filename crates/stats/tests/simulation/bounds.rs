@@ -82,7 +82,7 @@ fn resets_under_load_leave_the_series_whole() {
 #[test]
 fn hot_statements_allocate_nothing() {
     let mut world = World::with(Settings { sample_rate: 0.5, ..Settings::default() }, 1);
-    let (list, item) = (select(1).rows(10).route("/"), select(2).route("/"));
+    let (list, item) = (select(1).route("/"), select(2).route("/"));
     let failure = write(3).failing("23505");
     let mut requests = |count| {
         for _ in 0..count {
@@ -196,21 +196,6 @@ fn callers_are_bounded_and_add_up() {
     assert_eq!(callers.len(), 33);
     assert_eq!((&*callers[0].tags["route"], callers[0].calls), ("/", 1000));
     assert_eq!((&*callers[32].application, callers[32].calls), ("(other)", 969));
-}
-
-#[test]
-fn the_callers_of_a_new_deploy_get_in() {
-    let mut world = World::new();
-    for pod in 0..40 {
-        world.client.set_application(&format!("old-{pod}"));
-        world.run(&select(1).taking(SECOND));
-    }
-    world.client.set_application("new");
-    for _ in 0..3 {
-        world.wait(2 * MINUTE);
-        world.run(&select(1));
-    }
-    assert!(world.statement(1).callers.iter().any(|c| c.application == "new" && c.calls == 3));
 }
 
 #[test]

@@ -133,7 +133,8 @@ fn a_machine_that_gets_busier_is_no_slowdown() {
 #[test]
 fn each_kind_lists_its_most_costly() {
     let mut world = World::new();
-    (1..=60).for_each(|number| world.run(&select(number).taking(number * MS).failing("42P01")));
+    (1..=60)
+        .for_each(|number| world.repeat(3, &select(number).taking(number * MS).failing("42P01")));
     world.idle_after(&select(1), SECOND);
     assert_eq!(world.found(Errors), (36..=60).collect::<Vec<_>>());
     assert_eq!(world.findings()[0].kind, IdleInTransaction);
@@ -150,11 +151,22 @@ fn the_first_errors_of_a_busy_statement_are_a_finding() {
 }
 
 #[test]
-fn ten_calls_are_a_past_to_be_slower_than() {
+fn twenty_calls_on_each_side_make_a_slowdown() {
+    for (before, after, found) in [(20, 20, 1), (500, 12, 0), (12, 12, 0)] {
+        let mut world = World::new();
+        world.repeat(before, &select(1));
+        world.repeat(after, &select(1).taking(20 * MS));
+        assert_eq!(world.found(Slower).len(), found, "{after} after {before}");
+    }
+}
+
+#[test]
+fn one_failure_or_one_short_pause_is_no_finding() {
     let mut world = World::new();
-    world.repeat(10, &select(1));
-    world.repeat(10, &select(1).taking(20 * MS));
-    assert_eq!(world.found(Slower), [1]);
+    world.run(&select(1).failing("42P01"));
+    world.run(&write(2));
+    world.idle_after(&write(2), 300 * MS);
+    assert_eq!(world.findings(), []);
 }
 
 #[test]

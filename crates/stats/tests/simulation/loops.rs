@@ -11,6 +11,19 @@ fn n_plus_one(world: &mut World, rows: u64, repeats: u64) {
     world.repeat(repeats, &select(2).taking(2 * MS));
 }
 
+/// Each finding's parent and statements.
+fn loops(world: &World) -> Vec<(u64, Vec<u64>)> {
+    let findings =
+        world.registry.all_findings(world.now).into_iter().filter(|f| f.kind == NPlusOne);
+    let mut all = Vec::from_iter(findings.map(|found| {
+        let body = found.body.iter().map(|other| other.fingerprint);
+        let statements = [found.fingerprint].into_iter().chain(body).map(|id| id.to_bits());
+        (found.parent_fingerprint.unwrap().to_bits(), statements.collect())
+    }));
+    all.sort();
+    all
+}
+
 #[test]
 fn a_loop_is_named_at_once_with_both_statements() {
     let mut world = World::with(Settings { sample_rate: 0.0, ..Settings::default() }, 1);
@@ -41,12 +54,11 @@ fn a_body_may_have_several_statements_and_its_own_transaction() {
     world.run(&select(1).rows(30));
     (20..32).for_each(|number| world.run(&select(number).rows(number % 2 * 200)));
     for _ in 0..30 {
-        for run in [write(10), select(2), select(3).rows(12), write(11), select(4), write(12)] {
+        for run in [control(10), select(2), select(3).rows(12), write(11), select(4), control(12)] {
             world.run(&run);
         }
     }
-    assert_eq!(world.found(NPlusOne), [2, 3, 4]);
-    assert!(world.findings().iter().all(|f| f.parent_fingerprint == Some(fingerprint(1))));
+    assert_eq!(loops(&world), [(1, vec![2, 3, 11, 4])]);
 }
 
 #[test]
@@ -82,15 +94,14 @@ fn a_loop_that_goes_on_is_taken_back() {
     let mut world = World::new();
     n_plus_one(&mut world, 20, 20);
     assert_eq!(world.found(NPlusOne), [2]);
-    world.repeat(20, &select(2));
+    world.repeat(10, &select(2));
     assert_eq!(world.found(NPlusOne), NONE);
 }
 
 #[test]
-fn writes_other_connections_and_later_work_are_no_loop() {
+fn other_connections_and_later_work_are_no_loop() {
     let mut world = World::new();
     world.run(&select(1).rows(20));
-    world.repeat(20, &write(3));
     World::on(world.registry.clone(), 2).repeat(20, &select(4));
     world.wait(MINUTE);
     world.repeat(20, &select(5));
@@ -138,4 +149,83 @@ fn later_requests_that_use_the_same_lookup_leave_the_loop_standing() {
     }
     let [finding] = &world.findings()[..] else { panic!("{:?}", world.findings()) };
     assert_eq!((finding.fingerprint, finding.count), (fingerprint(2), 10));
+}
+
+#[test]
+fn lookups_of_other_routes_ids_or_paused_requests_are_no_loop() {
+    let separations: [fn(&mut World, u64) -> Run; 3] = [
+        |_, number| select(2).route(&format!("/{number}")),
+        |_, number| select(2).request(number),
+        |world, _| {
+            world.wait(150 * MS);
+            select(2)
+        },
+    ];
+    for lookup in separations {
+        let mut world = World::new();
+        world.run(&select(1).rows(20));
+        for number in 0..20 {
+            let run = lookup(&mut world, number);
+            world.run(&run);
+        }
+        assert_eq!(loops(&world), []);
+    }
+}
+
+#[test]
+fn a_loop_may_run_twice_for_each_row_or_write() {
+    let mut world = World::new();
+    n_plus_one(&mut world, 20, 40);
+    world.run(&select(3).rows(15));
+    world.repeat(15, &write(4));
+    assert_eq!(loops(&world), [(1, vec![2]), (3, vec![4])]);
+    let findings = world.findings();
+    assert!(findings[0].summary.contains("40 times in 1 loop, about twice for each row"));
+    assert!(findings[1].summary.contains("Writing those rows with one statement"));
+}
+
+#[test]
+fn the_parent_is_the_one_whose_rows_match_best_and_then_the_nearest() {
+    for (rows, parent) in [([20, 20, 20], 13), ([20, 18, 10], 11), ([7, 20, 22], 12)] {
+        let mut world = World::new();
+        (11..).zip(rows).for_each(|(number, rows)| world.run(&select(number).rows(rows)));
+        world.repeat(20, &select(2));
+        assert_eq!(loops(&world), [(parent, vec![2])], "{rows:?}");
+    }
+}
+
+#[test]
+fn one_lookup_may_be_in_two_loops_and_one_parent_may_have_two() {
+    let mut world = World::new();
+    n_plus_one(&mut world, 20, 20);
+    world.run(&select(3).rows(10));
+    world.repeat(10, &select(2));
+    world.wait(SECOND);
+    world.run(&select(1).rows(12));
+    world.repeat(12, &select(4));
+    assert_eq!(loops(&world), [(1, vec![2]), (1, vec![4]), (3, vec![2])]);
+}
+
+#[test]
+fn a_worker_may_count_a_loop_before_another_counts_its_parent() {
+    let mut world = World::new();
+    let mut early = World::on(world.registry.clone(), 2);
+    early.now += 10 * MS;
+    early.repeat(12, &select(2).request(7));
+    world.run(&select(1).rows(20).request(7));
+    world.now += 10 * MS;
+    world.repeat(8, &select(2).request(7));
+    assert_eq!(loops(&world), [(1, vec![2])]);
+}
+
+#[test]
+fn a_long_statement_keeps_its_table_in_the_sentence() {
+    let columns = ["orders.a_column_with_a_long_name"; 40].join(", ");
+    let text = format!("SELECT {columns} FROM orders JOIN b USING ({columns}) WHERE id = $1");
+    let mut world = World::new();
+    world.run(&select(1).rows(20));
+    world.repeat(20, &select(2).text(&text));
+    let summary = &world.findings()[0].summary;
+    assert!(summary.starts_with("`SELECT ... FROM orders JOIN b"), "{summary}");
+    assert!(summary.contains("WHERE id = $1` ran") && summary.len() < 500, "{summary}");
 }

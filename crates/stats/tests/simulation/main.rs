@@ -6,6 +6,7 @@ mod diff;
 mod findings;
 mod history;
 mod loops;
+mod requests;
 mod sampling;
 mod series;
 mod snapshots;

@@ -43,7 +43,7 @@ fn at_rate_zero_only_first_failed_and_slow_calls_are_recorded() {
     assert_eq!(statement.estimate.unwrap().p50_ms, [1.0, 100.0]);
     let callers: Vec<_> =
         statement.callers.iter().map(|c| (&*c.application, c.calls, c.total_ms)).collect();
-    assert_eq!(callers, [("web", 6, 322.0), ("(other)", 994, 994.0)]);
+    assert_eq!(callers, [("web", 1000, 1316.0)]);
 }
 
 /// The fast route runs mostly at rate 1 and the slow one at 0.1, so unweighted samples would

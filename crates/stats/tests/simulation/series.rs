@@ -264,5 +264,5 @@ fn at_rate_zero_the_callers_still_add_up() {
     world.repeat(300, &select(1).taking(10 * MS));
     let callers = world.registry.scrape().callers;
     let figures: Vec<_> = callers.iter().map(|caller| (caller.calls, caller.seconds)).collect();
-    assert_eq!(figures, [(1.0, 0.01), (299.0, 2.99)]);
+    assert_eq!(figures, [(300.0, 3.0), (0.0, 0.0)]);
 }

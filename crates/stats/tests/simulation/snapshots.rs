@@ -14,10 +14,10 @@ fn busy(seed: u64) -> World {
         World::with(Settings { sample_rate: 0.3, max_entries: 4, ..Settings::default() }, seed);
     world.client.set_application("web \"1\"");
     world.run(&select(1).rows(12).taking(9 * MS).route("/a,b=c"));
-    world.scatter(12, &select(2).route("/é"), 1.0);
+    world.scatter(12, &select(2).route("/a,b=c"), 1.0);
     world.repeat(3, &write(3).failing("23505"));
     world.idle_after(&write(3), 700 * MS);
-    world.scatter(20, &write(4), 0.2);
+    world.scatter(20, &write(4).route("/é"), 0.2);
     (10..15).for_each(|number| world.run(&select(number)));
     world
 }
@@ -142,6 +142,8 @@ fn merged_snapshots_equal_one_proxy_that_saw_everything() {
         let nanos = whole.random.random_range(MICRO..50 * MS);
         let run = select(call % 7).taking(nanos).route(["/a", "/b"][call as usize % 2]);
         let part = &mut parts[whole.random.random_range(0..3)];
+        // Each call is a request of its own, wherever it runs.
+        whole.now += 100 * MS;
         part.now = whole.now;
         part.run(&run);
         whole.run(&run);

@@ -34,6 +34,8 @@ pub struct Run {
     pub rows: u64,
     pub tags: Tags,
     pub error: Option<[u8; 5]>,
+    pub request: Option<u64>,
+    pub is_control: bool,
 }
 
 pub fn select(number: u64) -> Run {
@@ -46,11 +48,17 @@ pub fn select(number: u64) -> Run {
         rows: 1,
         tags: Tags::default(),
         error: None,
+        request: None,
+        is_control: false,
     }
 }
 
 pub fn write(number: u64) -> Run {
     Run { is_select: false, ..select(number).text(&format!("UPDATE t{number} SET a = $1")) }
+}
+
+pub fn control(number: u64) -> Run {
+    Run { is_control: true, ..write(number).text("BEGIN") }
 }
 
 pub fn fingerprint(number: u64) -> Fingerprint {
@@ -96,6 +104,10 @@ impl Run {
         Self { tags: [("route", route)].into_iter().collect(), ..self }
     }
 
+    pub fn request(self, id: u64) -> Self {
+        Self { request: Some(id), ..self }
+    }
+
     pub fn call(&self, finished: u64) -> Call<'_> {
         let (text, is_select) = (&self.text, self.is_select);
         Call {
@@ -135,7 +147,10 @@ impl World {
 
     pub fn run(&mut self, run: &Run) {
         self.now += run.nanos;
-        self.recorder.record(&mut self.client, &run.call(self.now));
+        let mut call = pgtally_stats::internal::Call::from(run.call(self.now));
+        (call.request_id, call.is_control, call.can_loop) =
+            (run.request, run.is_control, !run.is_control);
+        self.recorder.count_call(&mut self.client, &call);
     }
 
     pub fn repeat(&mut self, times: u64, run: &Run) {

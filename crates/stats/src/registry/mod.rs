@@ -1,6 +1,7 @@
-use std::collections::HashSet;
+mod lists;
+
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, MutexGuard, RwLock};
 use std::time::Duration;
 use std::{fmt, mem};
 
@@ -8,17 +9,20 @@ use pgtally_sql::FingerprintVersion;
 
 use crate::aggregate::Aggregate;
 use crate::delta::{Delta, Subscriber};
+use crate::evidence::Loops;
 use crate::filter::Filter;
 use crate::findings::{self, Finding};
 use crate::hot::{Cache, Client, Recorder, Shared, WorkerCache};
 use crate::lock::lock;
 use crate::partial::Partial;
 use crate::released;
+use crate::requests::SharedWatch;
 use crate::scope::{Id, Scope};
-use crate::series::{Exporter, HandedSeries, Series};
+use crate::series::{Exporter, HandedSeries, Series, TagSeries};
 use crate::settings::Settings;
-use crate::snapshot::{Latency, Listing, Order, Snapshot, Top, Totals};
+use crate::snapshot::{Latency, Order, Snapshot};
 use crate::timeline::Timeline;
+use crate::transactions::Transactions;
 use crate::units::{HOUR, MINUTE, decay, nanos};
 
 /// An entry's recent cost halves in this time.
@@ -55,6 +59,10 @@ struct State {
     has_just_evicted: bool,
     evictions: u64,
     other: Aggregate,
+    transactions: Transactions,
+    /// What requests have shown for certain, and the requests that may show more.
+    loops: Loops,
+    watches: Vec<SharedWatch>,
     exporter: Exporter,
     timeline: Timeline,
     subscribers: Vec<Arc<dyn Subscriber>>,
@@ -182,44 +190,9 @@ impl Registry {
         let filter = &filter.clone().into();
         let mut snapshot = self.list(filter, Order::default(), now).snapshot;
         snapshot.set_findings(self.find());
-        snapshot.retain_findings(filter);
+        snapshot.transactions = lock(&self.state).transactions.clone();
+        snapshot.narrow(filter);
         snapshot
-    }
-
-    /// The first entries that match, without findings. It copies only those, and keeps no scrape
-    /// waiting while it looks at the others.
-    #[doc(hidden)]
-    pub fn list(&self, filter: &Filter, order: Order, now: u64) -> Listing {
-        let state = self.gather(now);
-        let _shared = self.removal.read().unwrap_or_else(PoisonError::into_inner);
-        let (started, other) = (state.started, state.other.clone());
-        drop(state);
-
-        let table = &self.shared.table;
-        let found = filter.search.is_some().then(|| self.search(filter));
-        let (mut totals, mut top, mut matched) = (other.clone(), Top::new(order), 0);
-        let mut snapshot = Snapshot::new(started, self.wall_time(now), other);
-        snapshot.fingerprint_version = *lock(&self.fingerprint_version);
-        table.for_each(|id, entry| {
-            totals.merge_totals(&entry.total);
-            let by_key = || filter.matches(&entry.scope, id.fingerprint, "");
-            if found.as_ref().map_or_else(by_key, |found| found.contains(&id)) {
-                matched += 1;
-                match order.limit {
-                    usize::MAX => {
-                        snapshot.add_entry(&entry.scope, entry.query(id), entry.total.clone())
-                    }
-                    _ => top.offer(id, &entry.total),
-                }
-            }
-        });
-        for id in top.ids() {
-            table.read(id, |entry| {
-                snapshot.add_entry(&entry.scope, entry.query(id), entry.total.clone())
-            });
-        }
-        self.add_partial_causes(&mut snapshot);
-        Listing { snapshot, totals: Totals::new(&totals), matched }
     }
 
     /// What happened in about the last `window`. [`Snapshot::started`] tells how far back it goes.
@@ -301,6 +274,7 @@ impl Registry {
         self.shared.table.for_each(|id, entry| {
             snapshot.add_entry(&entry.scope, entry.query(id), entry.total.clone())
         });
+        snapshot.transactions = state.transactions.clone();
         let series = state.exporter.hand_over(state.evictions);
         let subscribers = mem::replace(&mut state.subscribers, vec![backlog]);
         drop(state);
@@ -340,7 +314,8 @@ impl Registry {
         self.shared.table.clear();
         state.subscribers.iter().for_each(|subscriber| subscriber.reset(now));
         state.started = now;
-        state.other = Aggregate::default();
+        (state.other, state.transactions, state.loops) = Default::default();
+        state.watches.drain(..).for_each(|watch| lock(&watch).close());
         state.timeline = Timeline::new(now);
         state.restored_findings.clear();
     }
@@ -358,6 +333,7 @@ impl Registry {
             .partial_causes
             .iter()
             .for_each(|cause| lock(&self.partial).mark(cause, snapshot.taken()));
+        state.transactions.merge(&snapshot.transactions);
         snapshot.restore_into(&self.shared.table, &mut state.other);
         self.evict(&mut state);
     }
@@ -365,14 +341,15 @@ impl Registry {
     /// The series for one answer to Prometheus. Each call moves new series on from zero, so every
     /// result must be shown.
     pub fn scrape(&self) -> Series {
+        self.scrape_with_tags().0
+    }
+
+    #[doc(hidden)]
+    pub fn scrape_with_tags(&self) -> (Series, Vec<TagSeries>) {
         let mut state = self.gather(0);
-        let used = self.shared.table.capacity.used();
-        Series {
-            entries: used.entries as u64,
-            text_bytes: used.text_bytes as u64,
-            evictions: state.evictions,
-            ..state.exporter.scrape()
-        }
+        let (used, (series, tags)) = (self.shared.table.capacity.used(), state.exporter.scrape());
+        let (entries, text_bytes) = (used.entries as u64, used.text_bytes as u64);
+        (Series { entries, text_bytes, evictions: state.evictions, ..series }, tags)
     }
 
     /// Brings entries, series and history up to date with every call recorded so far.
@@ -381,6 +358,7 @@ impl Registry {
         let mut guard = lock(&self.state);
         let state = &mut *guard;
         self.drain(&mut state.spare_cache);
+        state.watches.append(&mut state.spare_cache.new_watches);
 
         let by_time = decay(now.saturating_sub(state.now), RECENT_COST_HALF_LIFE);
         let by_eviction = if state.has_just_evicted { EVICTION_DECAY } else { 1.0 };
@@ -394,7 +372,10 @@ impl Registry {
         state.subscribers.iter().for_each(|subscriber| subscriber.count(&deltas));
         for mut delta in deltas {
             if delta.text.is_none() {
-                state.other.merge_totals(&delta.pending.sums);
+                state.other.merge_totals_and_callers(&delta.pending.sums);
+            }
+            if let Some(ended) = &delta.pending.transactions {
+                state.transactions.merge(ended);
             }
             if !state.subscribers.is_empty() {
                 let whole = mem::take(&mut delta.pending.sums);
@@ -403,23 +384,13 @@ impl Registry {
             state.timeline.count(delta);
         }
         state.timeline.advance(state.now);
+        state.watches.retain(|watch| {
+            let has_ended = Arc::strong_count(watch) == 1;
+            lock(watch).collect(&mut state.loops, has_ended, state.now)
+        });
+        state.loops.expire(state.now);
         self.evict(state);
         guard
-    }
-
-    /// Searching text is slow, so it is done outside the table's locks, which workers may need.
-    fn search(&self, filter: &Filter) -> HashSet<Id> {
-        let (mut entries, by_key) = (Vec::new(), Filter { search: None, ..filter.clone() });
-        self.shared.table.for_each(|id, entry| {
-            if by_key.matches(&entry.scope, id.fingerprint, "") {
-                entries.push((id, Arc::clone(&entry.scope), Arc::clone(&entry.text)));
-            }
-        });
-        entries
-            .into_iter()
-            .filter(|(id, scope, text)| filter.matches(scope, id.fingerprint, text))
-            .map(|(id, ..)| id)
-            .collect()
     }
 
     fn drain(&self, spare: &mut Cache) {
@@ -431,8 +402,11 @@ impl Registry {
             has_recorder
         });
         for cache in caches {
-            mem::swap(&mut *lock(&cache.0), spare);
-            spare.drain(&self.shared.table);
+            let mut cache = lock(&cache.0);
+            mem::swap(&mut cache.slots, &mut spare.slots);
+            spare.new_watches.append(&mut cache.new_watches);
+            drop(cache);
+            spare.slots.drain(&self.shared.table);
         }
     }
 
@@ -443,9 +417,10 @@ impl Registry {
         state.evictions += evicted.len() as u64;
         state.has_just_evicted = !evicted.is_empty();
         for (id, entry) in evicted {
-            state.other.merge_totals(&entry.total);
+            state.other.merge_totals_and_callers(&entry.total);
             state.timeline.evict(id, entry.total.counters.first_seen, state.now);
         }
+        self.shared.table.trim_callers(&mut state.other.callers, state.now);
         self.shared.table.capacity.eviction_done();
     }
 
@@ -455,8 +430,10 @@ impl Registry {
         let (now, windows) = (state.now, findings::windows(&state.timeline, state.now));
         let is_current = now < state.restored_findings_expire;
         let restored = if is_current { state.restored_findings.clone() } else { Vec::new() };
+        let mut loops = state.loops.clone();
+        state.watches.iter().for_each(|watch| lock(watch).add_open(&mut loops));
         drop(state);
-        findings::find(&self.shared.table, &windows, &restored, now)
+        findings::find(&self.shared.table, &windows, loops, &restored, now)
     }
 }
 

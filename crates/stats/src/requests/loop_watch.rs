@@ -1,0 +1,299 @@
+//! Follows one request, looking for statements that repeat for each row of an earlier one.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::fit::Fit;
+use crate::aggregate::Label;
+use crate::call::Call;
+use crate::evidence::{Loop, Loops};
+use crate::scope::Id;
+use crate::units::SECOND;
+
+/// A `SELECT` with at least this many rows is watched as a parent.
+pub(super) const MIN_ROWS: u64 = 5;
+/// This many repeats are an attempt, which counts against the parent unless they match its rows.
+const MIN_REPEATS: u32 = 4;
+const MAX_PARENTS: usize = 12;
+const MAX_CHILDREN: usize = 24;
+/// Where requests may run into each other, a parent is forgotten after this many statements
+/// without a repeat.
+const PATIENCE: u32 = 32;
+/// A watch is closed after this long without a call.
+const MAX_SILENCE: u64 = 30 * SECOND;
+
+#[derive(Debug)]
+pub(crate) struct LoopWatch {
+    /// The oldest first.
+    parents: Vec<Parent>,
+    /// What the parents that are no longer watched have shown.
+    closed: Loops,
+    /// How many calls it has seen, and when the last finished.
+    position: u32,
+    last: u64,
+    is_inferred: bool,
+    is_closed: bool,
+}
+
+#[derive(Debug)]
+struct Parent {
+    id: Id,
+    /// They grow if they are fetched in batches.
+    rows: u64,
+    finished: u64,
+    /// The position of the parent or of the last repeat, and the label of that call.
+    progressed: u32,
+    label: Arc<Label>,
+    /// In order of first use.
+    children: Vec<Repeats>,
+}
+
+/// The calls of one statement.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Repeats {
+    id: Id,
+    count: u32,
+    nanos: u64,
+    started: u64,
+    finished: u64,
+    /// The position of the last, and the widest step between two.
+    position: u32,
+    stride: u32,
+}
+
+/// What one parent can claim of a statement's calls.
+struct Claim {
+    repeats: Repeats,
+    fits: bool,
+    /// Another parent explains them, or some of them.
+    is_explained: bool,
+}
+
+impl LoopWatch {
+    #[inline]
+    pub(super) fn is_parent(call: &Call<'_>) -> bool {
+        call.query.is_select && call.rows >= MIN_ROWS && call.error.is_none()
+    }
+
+    /// Begins with a parent. Those of `early` that ran after it are its children.
+    pub(super) fn new(
+        id: Id,
+        call: &Call<'_>,
+        label: &Arc<Label>,
+        early: &[Repeats],
+        is_inferred: bool,
+    ) -> Self {
+        let mut parent = Parent::new(id, call, label, 0);
+        parent.children.extend(early.iter().filter(|early| early.started > call.finished));
+        let (parents, closed) = (vec![parent], Loops::default());
+        Self { parents, closed, position: 0, last: call.finished, is_inferred, is_closed: false }
+    }
+
+    /// False if it has been closed.
+    pub(super) fn observe(&mut self, id: Id, call: &Call<'_>, label: &Arc<Label>) -> bool {
+        if self.is_closed {
+            return false;
+        }
+        self.position = self.position.wrapping_add(1);
+        self.last = self.last.max(call.finished);
+        for index in (0..self.parents.len()).rev() {
+            let parent = &self.parents[index];
+            let is_stale = self.position.wrapping_sub(parent.progressed) > PATIENCE;
+            if parent.id == id || is_stale && self.is_inferred && parent.label.tags.is_empty() {
+                self.close_parent(index);
+            }
+        }
+        if call.can_loop && call.error.is_none() {
+            let position = self.position;
+            self.parents.iter_mut().for_each(|parent| parent.follow(id, call, label, position));
+        }
+        if Self::is_parent(call) {
+            if self.parents.len() == MAX_PARENTS {
+                // Of those with the shortest loop so far, the oldest.
+                let weakest = (0..MAX_PARENTS).min_by_key(|&i| self.parents[i].longest_loop());
+                self.close_parent(weakest.unwrap_or(0));
+            }
+            self.parents.push(Parent::new(id, call, label, self.position));
+        }
+        true
+    }
+
+    pub(super) fn add_rows(&mut self, id: Id, batch: &Call<'_>) {
+        self.last = self.last.max(batch.finished);
+        for parent in self.parents.iter_mut().filter(|parent| parent.id == id) {
+            parent.rows = parent.rows.saturating_add(batch.rows);
+            parent.progressed = self.position;
+        }
+    }
+
+    /// Hands over what is certain by now. False if there will be no more.
+    pub fn collect(&mut self, into: &mut Loops, has_ended: bool, now: u64) -> bool {
+        if has_ended || now.saturating_sub(self.last) > MAX_SILENCE {
+            self.add_open(into);
+            self.close();
+        }
+        into.merge(mem::take(&mut self.closed));
+        !self.is_closed
+    }
+
+    /// Adds what it would show if the request ended now.
+    pub fn add_open(&self, loops: &mut Loops) {
+        (0..self.parents.len()).for_each(|index| self.judge(index, loops));
+    }
+
+    pub fn close(&mut self) {
+        (self.parents, self.is_closed) = (Vec::new(), true);
+    }
+
+    fn close_parent(&mut self, index: usize) {
+        if self.parents[index].longest_loop() >= MIN_REPEATS {
+            let mut closed = mem::take(&mut self.closed);
+            self.judge(index, &mut closed);
+            self.closed = closed;
+            for child in 0..self.parents[index].children.len() {
+                self.give_up_claimed(index, self.parents[index].children[child]);
+            }
+        }
+        self.parents.remove(index);
+    }
+
+    /// Earlier parents must not count the repeats that a closing one has explained.
+    fn give_up_claimed(&mut self, index: usize, child: Repeats) {
+        let claim = (child.count >= MIN_REPEATS).then(|| self.claim(index, child));
+        let Some(Claim { repeats, fits: true, .. }) = claim else { return };
+        let earlier = self.parents[..index].iter_mut().flat_map(|parent| &mut parent.children);
+        for known in earlier.filter(|known| known.overlaps(&repeats)) {
+            *known = known.without(&repeats);
+        }
+    }
+
+    /// A loop is the statements that match the parent's rows, and those that repeat among them.
+    fn judge(&self, index: usize, loops: &mut Loops) {
+        let parent = &self.parents[index];
+        let repeated = parent.children.iter().filter(|child| child.count >= MIN_REPEATS);
+        let claims: Vec<_> = repeated.map(|&child| self.claim(index, child)).collect();
+        let fitting = || claims.iter().filter(|claim| claim.fits).map(|claim| &claim.repeats);
+        let head = fitting().next().map(|head| head.id);
+        for Claim { repeats, fits, is_explained } in &claims {
+            let is_within = || {
+                let is_during =
+                    |of: &Repeats| repeats.started < of.finished && of.started < repeats.finished;
+                fitting().any(is_during) && u64::from(repeats.count) < parent.rows
+            };
+            let mut seen = Loop::attempt(repeats.finished);
+            match head {
+                _ if *is_explained && !fits => continue,
+                Some(head) if *fits || is_within() => {
+                    seen.add_loop(head, repeats.count.into(), parent.rows, repeats.nanos);
+                    seen.set_caller(&parent.label, self.is_inferred, repeats.started);
+                }
+                _ => {}
+            }
+            loops.add(parent.id, repeats.id, seen);
+        }
+    }
+
+    /// The nearest parent has the first claim, unless an earlier one fits better.
+    fn claim(&self, index: usize, child: Repeats) -> Claim {
+        let under = |parent: &Parent| parent.children.iter().find(|c| c.overlaps(&child)).copied();
+        let mut taken = Repeats { count: 0, nanos: 0, ..child };
+        let mut claim = Claim { repeats: child, fits: false, is_explained: false };
+        for (position, parent) in self.parents.iter().enumerate().skip(index).rev() {
+            let Some(all) = under(parent) else { continue };
+            let fit = |parent: &Parent, all: Repeats| {
+                let count = all.without(&taken).count;
+                Fit::of(count.into(), parent.rows).filter(|_| count >= MIN_REPEATS)
+            };
+            let own = fit(parent, all);
+            let has_rival = self.parents[..position].iter().any(|rival| {
+                let theirs = under(rival).filter(|theirs| theirs.finished == all.finished);
+                let theirs = theirs.and_then(|theirs| fit(rival, theirs));
+                theirs.is_some_and(|theirs| own.is_none_or(|own| theirs < own))
+            });
+            claim = Claim {
+                repeats: all.without(&taken),
+                fits: own.is_some() && !has_rival,
+                is_explained: has_rival || taken.count > 0,
+            };
+            if claim.fits {
+                taken = all;
+            }
+        }
+        claim
+    }
+}
+
+impl Parent {
+    fn new(id: Id, call: &Call<'_>, label: &Arc<Label>, position: u32) -> Self {
+        let (rows, finished, label) = (call.rows, call.finished, Arc::clone(label));
+        Self { id, rows, finished, progressed: position, label, children: Vec::new() }
+    }
+
+    fn follow(&mut self, id: Id, call: &Call<'_>, label: &Arc<Label>, position: u32) {
+        if call.finished < self.finished {
+            return;
+        }
+        // After a whole loop, a call that is out of step comes from other code.
+        if let Some(child) = self.children.iter().find(|child| child.id == id)
+            && u64::from(child.count) >= self.rows
+            && position.wrapping_sub(child.position) > child.stride.saturating_mul(2).max(2)
+        {
+            return;
+        }
+        let child = Repeats::count_in(&mut self.children, MAX_CHILDREN, id, call);
+        if child.count > 1 {
+            child.stride = child.stride.max(position.wrapping_sub(child.position));
+            self.progressed = position;
+            if self.label.hash != label.hash && !label.tags.is_empty() {
+                self.label = Arc::clone(label);
+            }
+        }
+        child.position = position;
+    }
+
+    fn longest_loop(&self) -> u32 {
+        self.children.iter().map(|child| child.count).fold(1, u32::max)
+    }
+}
+
+impl Repeats {
+    /// In a full list, a new statement replaces the oldest of those that ran the least.
+    pub(super) fn count_in<'a>(
+        list: &'a mut Vec<Repeats>,
+        limit: usize,
+        id: Id,
+        call: &Call<'_>,
+    ) -> &'a mut Repeats {
+        let index = list.iter().position(|known| known.id == id).unwrap_or_else(|| {
+            if list.len() >= limit {
+                list.remove((0..limit).min_by_key(|&index| list[index].count).unwrap_or(0));
+            }
+            let started = call.started();
+            list.push(Self {
+                id,
+                count: 0,
+                nanos: 0,
+                started,
+                finished: 0,
+                position: 0,
+                stride: 0,
+            });
+            list.len() - 1
+        });
+        let repeats = &mut list[index];
+        repeats.count = repeats.count.saturating_add(1);
+        repeats.nanos = repeats.nanos.saturating_add(call.nanos);
+        repeats.finished = repeats.finished.max(call.finished);
+        repeats
+    }
+
+    /// Whether some calls may be in both.
+    fn overlaps(&self, other: &Repeats) -> bool {
+        self.id == other.id && self.started <= other.finished && other.started <= self.finished
+    }
+
+    fn without(self, part: &Repeats) -> Repeats {
+        let count = self.count.saturating_sub(part.count);
+        Repeats { count, nanos: self.nanos.saturating_sub(part.nanos), ..self }
+    }
+}
