@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::aggregate::Aggregate;
+use crate::aggregate::{Aggregate, Counters};
 use crate::delta::Delta;
 use crate::scope::Id;
 use crate::units::{HOUR, MILLISECOND, MINUTE, SECOND};
@@ -100,6 +100,16 @@ impl Timeline {
     pub fn parts_since(&self, cutoff: u64) -> impl Iterator<Item = (Id, &Aggregate)> {
         let parts = self.periods.values().flat_map(|period| &period.entries);
         parts.map(|(&id, sums)| (id, &**sums)).filter(move |(_, t)| t.counters.last_seen >= cutoff)
+    }
+
+    /// An entry's counters in the periods that reach `cutoff` or later.
+    pub fn counters_since(&self, id: Id, cutoff: u64) -> Counters {
+        let parts = self.periods.values().filter_map(|period| period.entries.get(&id));
+        let mut sum = Counters::default();
+        parts
+            .filter(|part| part.counters.last_seen >= cutoff)
+            .for_each(|part| sum.merge(&part.counters));
+        sum
     }
 
     pub fn since(&self, cutoff: u64) -> Recent {

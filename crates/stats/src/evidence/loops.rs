@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::aggregate::{Label, add};
+use crate::aggregate::{Counters, Label, add};
 use crate::scope::Id;
 use crate::units::HOUR;
 
@@ -13,6 +13,8 @@ const MAX_PAIRS: usize = 4096;
 const MAX_CALLERS: usize = 32;
 /// Fewer repeats in all are not worth a finding.
 const MIN_REPEATS: u64 = 8;
+const LOOP_ONE_IN: u64 = 4;
+const TELLING_ROWS: u64 = 20;
 
 /// By parent, and then by the statement that repeated.
 #[derive(Clone, Debug, Default)]
@@ -24,10 +26,14 @@ pub(crate) struct Loop {
     attempts: u64,
     /// How often that was a loop over the rows. All below is of those times.
     pub loops: u64,
+    /// How often the repeats matched the rows exactly.
+    pub exact: u64,
+    /// Whether the number of rows has differed from loop to loop.
+    has_varied: bool,
     pub repeats: u64,
     pub rows: u64,
     nanos: u64,
-    /// The first statement of the latest loop that it was part of.
+    /// The best-matching statement of the latest loop that it was part of.
     head: Option<Id>,
     /// With their repeats.
     pub callers: Vec<(Arc<Label>, u64)>,
@@ -94,6 +100,22 @@ impl Loops {
     }
 }
 
+impl Body {
+    /// A statement that most requests run, such as the one for the user's permissions, will have
+    /// as many rows as some short loop has repeats. So either a good part of the parent's calls
+    /// or rows has led to the loop, or the match is exact and beyond chance.
+    pub fn is_likely(&self, parent: &Counters) -> bool {
+        let Loop { loops, exact, rows, has_varied, .. } = *self.first();
+        let is_beyond_chance = has_varied || rows >= loops.saturating_mul(TELLING_ROWS);
+        let is_usual = loops >= parent.calls / LOOP_ONE_IN || rows >= parent.rows / LOOP_ONE_IN;
+        is_usual || exact > loops / 2 && is_beyond_chance
+    }
+
+    pub fn first(&self) -> &Loop {
+        &self.statements[0].1
+    }
+}
+
 impl Loop {
     pub fn attempt(now: u64) -> Self {
         Self { attempts: 1, last_seen: now, ..Self::default() }
@@ -125,7 +147,9 @@ impl Loop {
         if self.loops == 0 {
             return *self = Loop { attempts: self.attempts, ..other };
         }
+        self.has_varied |= other.has_varied || self.rows / self.loops != other.rows / other.loops;
         add(&mut self.loops, other.loops);
+        add(&mut self.exact, other.exact);
         add(&mut self.repeats, other.repeats);
         add(&mut self.rows, other.rows);
         add(&mut self.nanos, other.nanos);

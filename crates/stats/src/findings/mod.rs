@@ -17,7 +17,7 @@ pub use open_pause::{OpenPause, Pause, with_open_pauses};
 use rules::{Candidate, Troubled, WINDOWS};
 
 use crate::aggregate::{Aggregate, Label};
-use crate::evidence::Loops;
+use crate::evidence::Body;
 use crate::filter::Filter;
 use crate::scope::{Id, Scope};
 use crate::table::Table;
@@ -177,7 +177,7 @@ pub(crate) fn windows(timeline: &Timeline, now: u64) -> Windows {
 pub(crate) fn find(
     table: &Table,
     windows: &Windows,
-    loops: Loops,
+    mut bodies: Vec<Body>,
     restored: &[Finding],
     now: u64,
 ) -> Vec<Finding> {
@@ -197,7 +197,6 @@ pub(crate) fn find(
     let by_kind = candidates.chunk_by(|a, b| a.1.kind() == b.1.kind());
     let shown = by_kind.flat_map(|same| same.iter().take(MAX_PER_KIND));
     let mut findings: Vec<_> = shown.filter_map(|(id, s)| describe(table, *id, s)).collect();
-    let mut bodies = loops.bodies();
     bodies.sort_by_key(|body| Reverse(loops::cost(body)));
     findings.extend(bodies.iter().filter_map(|body| loops::describe(table, body)).take(MAX_LOOPS));
     for old in restored {

@@ -9,14 +9,13 @@ use pgtally_sql::FingerprintVersion;
 
 use crate::aggregate::Aggregate;
 use crate::delta::{Delta, Subscriber};
-use crate::evidence::Loops;
 use crate::filter::Filter;
 use crate::findings::{self, Finding};
 use crate::hot::{Cache, Client, Recorder, Shared, WorkerCache};
 use crate::lock::lock;
 use crate::partial::Partial;
 use crate::released;
-use crate::requests::SharedWatch;
+use crate::requests::Watches;
 use crate::scope::{Id, Scope};
 use crate::series::{Exporter, HandedSeries, Series, TagSeries};
 use crate::settings::Settings;
@@ -60,9 +59,7 @@ struct State {
     evictions: u64,
     other: Aggregate,
     transactions: Transactions,
-    /// What requests have shown for certain, and the requests that may show more.
-    loops: Loops,
-    watches: Vec<SharedWatch>,
+    watches: Watches,
     exporter: Exporter,
     timeline: Timeline,
     subscribers: Vec<Arc<dyn Subscriber>>,
@@ -314,8 +311,8 @@ impl Registry {
         self.shared.table.clear();
         state.subscribers.iter().for_each(|subscriber| subscriber.reset(now));
         state.started = now;
-        (state.other, state.transactions, state.loops) = Default::default();
-        state.watches.drain(..).for_each(|watch| lock(&watch).close());
+        (state.other, state.transactions) = Default::default();
+        state.watches.clear();
         state.timeline = Timeline::new(now);
         state.restored_findings.clear();
     }
@@ -358,7 +355,6 @@ impl Registry {
         let mut guard = lock(&self.state);
         let state = &mut *guard;
         self.drain(&mut state.spare_cache);
-        state.watches.append(&mut state.spare_cache.new_watches);
 
         let by_time = decay(now.saturating_sub(state.now), RECENT_COST_HALF_LIFE);
         let by_eviction = if state.has_just_evicted { EVICTION_DECAY } else { 1.0 };
@@ -384,11 +380,7 @@ impl Registry {
             state.timeline.count(delta);
         }
         state.timeline.advance(state.now);
-        state.watches.retain(|watch| {
-            let has_ended = Arc::strong_count(watch) == 1;
-            lock(watch).collect(&mut state.loops, has_ended, state.now)
-        });
-        state.loops.expire(state.now);
+        state.watches.collect(&mut state.spare_cache.new_watches, state.now);
         self.evict(state);
         guard
     }
@@ -430,8 +422,10 @@ impl Registry {
         let (now, windows) = (state.now, findings::windows(&state.timeline, state.now));
         let is_current = now < state.restored_findings_expire;
         let restored = if is_current { state.restored_findings.clone() } else { Vec::new() };
-        let mut loops = state.loops.clone();
-        state.watches.iter().for_each(|watch| lock(watch).add_open(&mut loops));
+        let mut loops = state.watches.loops().bodies();
+        loops.retain(|one| {
+            one.is_likely(&state.timeline.counters_since(one.parent, one.first().first_seen))
+        });
         drop(state);
         findings::find(&self.shared.table, &windows, loops, &restored, now)
     }

@@ -14,11 +14,13 @@ use crate::units::SECOND;
 pub(super) const MIN_ROWS: u64 = 5;
 /// This many repeats are an attempt, which counts against the parent unless they match its rows.
 const MIN_REPEATS: u32 = 4;
-const MAX_PARENTS: usize = 12;
-const MAX_CHILDREN: usize = 24;
+const MAX_PARENTS: usize = 16;
+const MAX_CHILDREN: usize = 64;
 /// Where requests may run into each other, a parent is forgotten after this many statements
 /// without a repeat.
-const PATIENCE: u32 = 32;
+const PATIENCE: u32 = 64;
+/// In calls, from a list or its last preload that returned many rows.
+const MAX_PRELOAD_DISTANCE: u32 = 3;
 /// A watch is closed after this long without a call.
 const MAX_SILENCE: u64 = 30 * SECOND;
 
@@ -38,9 +40,14 @@ pub(crate) struct LoopWatch {
 #[derive(Debug)]
 struct Parent {
     id: Id,
+    /// The statement that a finding names for it, and its rows: itself, unless it is a preload.
+    named: (Id, u64),
+    position: u32,
     /// They grow if they are fetched in batches.
     rows: u64,
     finished: u64,
+    /// An ORM does that whenever it first meets a table, in the middle of any request.
+    reads_the_catalog: bool,
     /// The position of the parent or of the last repeat, and the label of that call.
     progressed: u32,
     label: Arc<Label>,
@@ -108,12 +115,16 @@ impl LoopWatch {
             self.parents.iter_mut().for_each(|parent| parent.follow(id, call, label, position));
         }
         if Self::is_parent(call) {
+            let mut parent = Parent::new(id, call, label, self.position);
+            if let Some(list) = self.list_preloaded_by(call) {
+                parent.named = list.named;
+            }
             if self.parents.len() == MAX_PARENTS {
-                // Of those with the shortest loop so far, the oldest.
-                let weakest = (0..MAX_PARENTS).min_by_key(|&i| self.parents[i].longest_loop());
+                let promise = |parent: &Parent| (parent.has_loop(), parent.rows);
+                let weakest = (0..MAX_PARENTS).min_by_key(|&index| promise(&self.parents[index]));
                 self.close_parent(weakest.unwrap_or(0));
             }
-            self.parents.push(Parent::new(id, call, label, self.position));
+            self.parents.push(parent);
         }
         true
     }
@@ -136,6 +147,11 @@ impl LoopWatch {
         !self.is_closed
     }
 
+    /// When its last call finished.
+    pub fn last(&self) -> u64 {
+        self.last
+    }
+
     /// Adds what it would show if the request ended now.
     pub fn add_open(&self, loops: &mut Loops) {
         (0..self.parents.len()).for_each(|index| self.judge(index, loops));
@@ -145,8 +161,16 @@ impl LoopWatch {
         (self.parents, self.is_closed) = (Vec::new(), true);
     }
 
+    /// An ORM follows a list with statements that fetch more about its rows by their keys. A loop
+    /// over what those return is still one over the list, and that is the statement to mend.
+    fn list_preloaded_by(&self, call: &Call<'_>) -> Option<&Parent> {
+        let last = self.parents.last()?;
+        let is_next = self.position.wrapping_sub(last.position) <= MAX_PRELOAD_DISTANCE;
+        (is_next && call.rows <= last.named.1 && looks_up_keys(call.query.text)).then_some(last)
+    }
+
     fn close_parent(&mut self, index: usize) {
-        if self.parents[index].longest_loop() >= MIN_REPEATS {
+        if self.parents[index].has_repeats() {
             let mut closed = mem::take(&mut self.closed);
             self.judge(index, &mut closed);
             self.closed = closed;
@@ -173,23 +197,25 @@ impl LoopWatch {
         let repeated = parent.children.iter().filter(|child| child.count >= MIN_REPEATS);
         let claims: Vec<_> = repeated.map(|&child| self.claim(index, child)).collect();
         let fitting = || claims.iter().filter(|claim| claim.fits).map(|claim| &claim.repeats);
-        let head = fitting().next().map(|head| head.id);
+        let is_exact = |repeats: &Repeats| parent.fit(repeats.count).is_some_and(Fit::is_exact);
+        let head = fitting().min_by_key(|repeats| !is_exact(repeats)).map(|head| head.id);
         for Claim { repeats, fits, is_explained } in &claims {
             let is_within = || {
                 let is_during =
                     |of: &Repeats| repeats.started < of.finished && of.started < repeats.finished;
-                fitting().any(is_during) && u64::from(repeats.count) < parent.rows
+                fitting().any(is_during)
             };
             let mut seen = Loop::attempt(repeats.finished);
             match head {
                 _ if *is_explained && !fits => continue,
                 Some(head) if *fits || is_within() => {
                     seen.add_loop(head, repeats.count.into(), parent.rows, repeats.nanos);
+                    seen.exact = is_exact(repeats).into();
                     seen.set_caller(&parent.label, self.is_inferred, repeats.started);
                 }
                 _ => {}
             }
-            loops.add(parent.id, repeats.id, seen);
+            loops.add(parent.named.0, repeats.id, seen);
         }
     }
 
@@ -200,10 +226,7 @@ impl LoopWatch {
         let mut claim = Claim { repeats: child, fits: false, is_explained: false };
         for (position, parent) in self.parents.iter().enumerate().skip(index).rev() {
             let Some(all) = under(parent) else { continue };
-            let fit = |parent: &Parent, all: Repeats| {
-                let count = all.without(&taken).count;
-                Fit::of(count.into(), parent.rows).filter(|_| count >= MIN_REPEATS)
-            };
+            let fit = |parent: &Parent, all: Repeats| parent.fit(all.without(&taken).count);
             let own = fit(parent, all);
             let has_rival = self.parents[..position].iter().any(|rival| {
                 let theirs = under(rival).filter(|theirs| theirs.finished == all.finished);
@@ -226,7 +249,18 @@ impl LoopWatch {
 impl Parent {
     fn new(id: Id, call: &Call<'_>, label: &Arc<Label>, position: u32) -> Self {
         let (rows, finished, label) = (call.rows, call.finished, Arc::clone(label));
-        Self { id, rows, finished, progressed: position, label, children: Vec::new() }
+        let reads_the_catalog = call.query.text.contains(" pg_");
+        Self {
+            id,
+            named: (id, rows),
+            position,
+            rows,
+            finished,
+            reads_the_catalog,
+            progressed: position,
+            label,
+            children: Vec::new(),
+        }
     }
 
     fn follow(&mut self, id: Id, call: &Call<'_>, label: &Arc<Label>, position: u32) {
@@ -251,8 +285,18 @@ impl Parent {
         child.position = position;
     }
 
-    fn longest_loop(&self) -> u32 {
-        self.children.iter().map(|child| child.count).fold(1, u32::max)
+    fn has_repeats(&self) -> bool {
+        self.children.iter().any(|child| child.count >= MIN_REPEATS)
+    }
+
+    /// Whether some statement has come far through its rows.
+    fn has_loop(&self) -> bool {
+        self.children.iter().any(|child| u64::from(child.count) > self.rows / 2)
+    }
+
+    fn fit(&self, repeats: u32) -> Option<Fit> {
+        let fit = Fit::of(repeats.into(), self.rows).filter(|_| repeats >= MIN_REPEATS);
+        fit.filter(|fit| fit.is_exact() || !self.reads_the_catalog)
     }
 }
 
@@ -296,4 +340,11 @@ impl Repeats {
         let count = self.count.saturating_sub(part.count);
         Repeats { count, nanos: self.nanos.saturating_sub(part.nanos), ..self }
     }
+}
+
+/// Whether a list of values comes first in its condition, or nearly so.
+fn looks_up_keys(text: &str) -> bool {
+    const NEAR: usize = 160;
+    let condition = text.split_once(" WHERE ").map_or("", |(_, condition)| condition);
+    ["/*, ... */", "ANY($"].iter().any(|list| condition.find(list).is_some_and(|at| at < NEAR))
 }

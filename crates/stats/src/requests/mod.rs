@@ -6,12 +6,13 @@
 mod by_id;
 mod fit;
 mod loop_watch;
+mod watches;
 
 use std::sync::{Arc, Mutex};
 
 pub(crate) use by_id::RequestsById;
-pub(crate) use loop_watch::LoopWatch;
-use loop_watch::{MIN_ROWS, Repeats};
+use loop_watch::{LoopWatch, MIN_ROWS, Repeats};
+pub(crate) use watches::{SharedWatch, Watches};
 
 use crate::aggregate::{Label, Requests};
 use crate::call::Call;
@@ -26,10 +27,7 @@ const PAUSE: u64 = 100 * MILLISECOND;
 const MAX_LABELS: usize = 16;
 const MAX_EARLY: usize = 8;
 /// Of one worker between two drains. The loops of further requests are not seen.
-const MAX_NEW_WATCHES: usize = 4096;
-
-/// The registry reads it too, so that a loop is found before its request has ended.
-pub(crate) type SharedWatch = Arc<Mutex<LoopWatch>>;
+const MAX_NEW_WATCHES: usize = 1024;
 
 #[derive(Debug, Default)]
 pub(crate) struct Request {

@@ -229,3 +229,33 @@ fn a_long_statement_keeps_its_table_in_the_sentence() {
     assert!(summary.starts_with("`SELECT ... FROM orders JOIN b"), "{summary}");
     assert!(summary.contains("WHERE id = $1` ran") && summary.len() < 500, "{summary}");
 }
+
+#[test]
+fn a_statement_of_every_request_is_no_parent_by_chance() {
+    for (rows, found) in [([10, 10], 0), ([10, 11], 1), ([25, 25], 1)] {
+        let mut world = World::new();
+        for request in 0..40 {
+            let rows = rows[request as usize % 2];
+            world.run(&select(1).rows(rows).request(request));
+            world.repeat(if request < 2 { rows } else { 0 }, &select(2).request(request));
+        }
+        assert_eq!(loops(&world).len(), found, "{rows:?}");
+    }
+}
+
+#[test]
+fn a_loop_over_preloaded_rows_is_one_over_their_list() {
+    let mut world = World::new();
+    world.run(&select(1).rows(30));
+    world.run(&select(3).rows(12).text("SELECT * FROM users WHERE id IN ($1 /*, ... */)"));
+    world.repeat(12, &select(2));
+    assert_eq!(loops(&world), [(1, vec![2])]);
+}
+
+#[test]
+fn a_body_may_be_long() {
+    let mut world = World::new();
+    world.run(&select(1).rows(12));
+    (0..12).for_each(|_| (100..150).for_each(|number| world.run(&write(number))));
+    assert_eq!(loops(&world), [(1, (100..150).collect())]);
+}
