@@ -34,15 +34,22 @@ impl CommentReader {
         if self.scratch.is_empty() {
             return None;
         }
-        let is_id = |key: &str| key == TRACE_KEY || key == REQUEST_KEY;
-        if !self.scratch.iter().any(|(key, _)| is_id(key)) {
+        let (mut trace, mut request) = (None, None);
+        for (key, value) in self.scratch.iter() {
+            match key {
+                TRACE_KEY => trace = Some(value),
+                REQUEST_KEY => request = Some(value),
+                _ => {}
+            }
+        }
+        if trace.or(request).is_none() {
             return Some(cache.tags(&self.scratch));
         }
-        let value = |wanted| self.scratch.iter().find(|(key, _)| *key == wanted).map(|pair| pair.1);
+        let tags = self.scratch.iter().filter(|(key, _)| !matches!(*key, TRACE_KEY | REQUEST_KEY));
         Some(Arc::new(Comments {
-            tags: self.scratch.iter().filter(|(key, _)| !is_id(key)).collect(),
-            trace_id: value(TRACE_KEY).and_then(trace_id),
-            request_id: value(REQUEST_KEY).map(|id| xxh3_64(id.as_bytes())),
+            tags: tags.collect(),
+            trace_id: trace.and_then(trace_id),
+            request_id: request.map(|id| xxh3_64(id.as_bytes())),
             ..Comments::default()
         }))
     }
@@ -50,6 +57,8 @@ impl CommentReader {
 
 /// The second field of a W3C `traceparent`, where all zeros means none.
 fn trace_id(traceparent: &str) -> Option<u128> {
-    let digits = traceparent.split('-').nth(1).filter(|digits| digits.len() == 32)?;
-    u128::from_str_radix(digits, 16).ok().filter(|&id| id != 0)
+    let start = traceparent.bytes().position(|byte| byte == b'-')? + 1;
+    let (digits, rest) = traceparent[start..].split_at_checked(32)?;
+    let id = u128::from_str_radix(digits, 16).ok();
+    id.filter(|&id| id != 0 && (rest.is_empty() || rest.starts_with('-')))
 }

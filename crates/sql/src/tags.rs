@@ -58,7 +58,14 @@ impl Tags {
 
     /// The keys and their values.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.lines.split('\n').filter_map(|line| line.split_once('='))
+        // Searching bytes costs a third of searching characters, and every tagged call comes here.
+        let mut rest = self.lines.as_str();
+        std::iter::from_fn(move || {
+            let (line, after) = rest.split_at(memchr::memchr(b'\n', rest.as_bytes())?);
+            let (key, value) = line.split_at(line.bytes().position(|byte| byte == b'=')?);
+            rest = &after[1..];
+            Some((key, &value[1..]))
+        })
     }
 
     /// Whether there is no tag.
@@ -75,7 +82,9 @@ impl Tags {
         let (Value::Bare(written) | Value::Quoted(written)) = value;
         // Three bytes for each that is kept, in case all are percent-encoded.
         let text = encoding.decode(&written[..written.len().min(3 * (MAX_VALUE_BYTES + 4))]);
-        if let Value::Bare(_) = value {
+        if matches!(value, Value::Bare(_))
+            || memchr::memchr2(b'%', b'\\', text.as_bytes()).is_none()
+        {
             return self.insert(key, &text);
         }
         let mut buffer = [0; MAX_VALUE_BYTES + 4];
@@ -88,25 +97,30 @@ impl Tags {
     }
 
     fn insert(&mut self, key: &str, value: &str) {
-        let fits = value.char_indices().take_while(|(at, c)| at + c.len_utf8() <= MAX_VALUE_BYTES);
-        let value = &value[..fits.map(|(_, c)| c.len_utf8()).sum()];
+        let fitting = (0..=MAX_VALUE_BYTES.min(value.len())).rev().find_map(|end| value.get(..end));
+        let value = fitting.unwrap_or_default();
         if value.is_empty()
-            || key.contains(['=', '\n'])
+            || key.bytes().any(|byte| matches!(byte, b'=' | b'\n'))
             || self.lines.len() + key.len() + value.len() + 2 > MAX_TAGS_BYTES
-            || self.iter().any(|(known, _)| known == key)
         {
             return;
         }
-        let earlier = self.iter().take_while(|&(known, _)| known < key);
-        let mut at = earlier.map(|(key, value)| key.len() + value.len() + 2).sum();
+        let mut at = 0;
+        for (known, value) in self.iter().take_while(|&(known, _)| known <= key) {
+            if known == key {
+                return;
+            }
+            at += known.len() + value.len() + 2;
+        }
         let mut put = |text: &str| {
             self.lines.insert_str(at, text);
             at += text.len();
         };
         put(key);
-        for (index, part) in value.split(char::is_control).enumerate() {
-            put(if index == 0 { "=" } else { " " });
-            put(part);
+        put("=");
+        match value.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~')) {
+            true => put(value),
+            false => put(&value.replace(char::is_control, " ")),
         }
         put("\n");
     }

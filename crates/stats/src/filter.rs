@@ -2,7 +2,7 @@ use std::borrow::Cow;
 
 use pgtally_sql::Fingerprint;
 
-use crate::aggregate::{Aggregate, Dimension, Label, NO_VALUE};
+use crate::aggregate::{Aggregate, Dimension, Label, NO_VALUE, Requests};
 use crate::scope::Scope;
 use crate::search::Search;
 
@@ -65,6 +65,14 @@ impl Filter {
     pub fn add_application(&mut self, name: &str) {
         let name = if name.is_empty() { NO_VALUE } else { name };
         self.callers.push((Dimension::Application, name.into()));
+    }
+
+    /// Those for which it allows one value, as [`Requests`] names them.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        let names =
+            [&self.upstream, &self.database, &self.user].into_iter().zip(Requests::SCOPE_KEYS);
+        let names = names.filter(|(wanted, _)| wanted.is_some()).map(|(_, key)| key);
+        names.chain(self.callers.iter().map(|(dimension, _)| dimension.key()))
     }
 
     pub(crate) fn matches_scope(&self, scope: &Scope) -> bool {

@@ -131,8 +131,9 @@ impl Findings {
         &self.released
     }
 
-    pub fn retain(&mut self, keep: impl Fn(&findings::Finding) -> bool) {
-        *self = Self::new(std::mem::take(&mut self.internal).into_iter().filter(keep).collect());
+    pub fn retain(&mut self, keep: impl FnMut(&mut findings::Finding) -> bool) {
+        self.internal.retain_mut(keep);
+        *self = Self::new(std::mem::take(&mut self.internal));
     }
 }
 

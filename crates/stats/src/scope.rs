@@ -44,6 +44,10 @@ impl Scope {
         })
     }
 
+    pub(crate) fn names(&self) -> [&str; 3] {
+        [&self.upstream, &self.database, &self.user]
+    }
+
     pub fn id(&self, fingerprint: Fingerprint) -> Id {
         Id { scope: self.hash, fingerprint }
     }

@@ -18,7 +18,7 @@ pub fn render(selection: &Selection) -> String {
     blocks.extend(selection.notes().iter().map(|note| markdown(note)));
     if selection.shows_callers {
         blocks.extend(["## Callers".into(), table(&callers::table(&selection.callers))]);
-        blocks.extend(selection.caller_note().map(markdown));
+        blocks.extend(selection.caller_notes().map(markdown));
     }
     if !selection.transactions.is_empty() {
         blocks.push("## Transactions".into());

@@ -3,7 +3,9 @@
 use clap::ValueEnum;
 use pgtally_history::Incident;
 use pgtally_proxy::sort::{self, Figure};
-use pgtally_stats::internal::{CallerList, Detailed, EVICTED, Filter, Finding, Transaction};
+use pgtally_stats::internal::{
+    CallerList, Detailed, Dimension, EVICTED, Filter, Finding, Transaction,
+};
 use pgtally_stats::{Snapshot, Statement, Totals};
 
 use super::floods::{self, Flood};
@@ -43,6 +45,10 @@ pub struct Selection {
     pub shows_callers: bool,
     #[serde(skip)]
     is_filtered: bool,
+    #[serde(skip)]
+    hides_callers: bool,
+    #[serde(skip)]
+    absent_tag: Option<Dimension>,
     #[serde(skip)]
     entries: usize,
     #[serde(skip)]
@@ -88,6 +94,8 @@ impl Selection {
         let mut scope = filter.clone();
         (scope.fingerprint, scope.search) = (None, None);
         let is_filtered = *filter != Filter::default() && snapshot.totals().calls > 0;
+        let mut named = filter.callers.iter().map(|(dimension, _)| dimension).chain(&grouping.by);
+        let absent_tag = named.find(|dimension| !snapshot.has(dimension)).cloned();
         snapshot.narrow(&scope);
         // Which database the evicted statements ran in is not known.
         let (totals, other) = match scope.picks_entries() {
@@ -100,8 +108,8 @@ impl Selection {
         let first =
             |few: usize| if limit == usize::MAX || details { limit } else { few.min(limit) };
         let (by, is_asked) = (grouping.dimension(&snapshot), grouping.by.is_some());
-        let callers =
-            snapshot.callers(&by, filter, if is_asked { limit } else { first(FIRST_CALLERS) });
+        let rows = if is_asked { limit } else { first(FIRST_CALLERS) };
+        let callers = snapshot.callers(&by, filter, rows);
         let shows_callers =
             is_asked || filter.narrows() && totals.calls > 0 || callers::tells_apart(&callers);
         if shows_callers {
@@ -127,11 +135,13 @@ impl Selection {
             matched,
             other,
             totals,
+            hides_callers: callers.callers.len() > rows,
             callers,
             shapes: transactions.matched,
             transactions: transactions.transactions,
             shows_callers,
             is_filtered,
+            absent_tag,
             findings: snapshot.all_findings().to_vec(),
             incidents,
             partial: !partial_causes.is_empty(),
@@ -188,12 +198,20 @@ impl Selection {
             self.partial_causes.iter().map(|cause| format!("These figures are partial. {cause}"));
         partial
             .chain(notes.map(String::from))
+            .chain(self.absent_tag.iter().map(|key| {
+                format!("No call has the tag {key}. Only the keys in stats.tags are kept.")
+            }))
             .chain(self.floods.iter().map(Flood::sentence))
             .collect()
     }
 
-    pub fn caller_note(&self) -> Option<&'static str> {
-        self.callers.callers.iter().any(|caller| caller.inferred).then_some(callers::INFERRED)
+    pub fn caller_notes(&self) -> impl Iterator<Item = &'static str> {
+        let all = &self.callers.callers;
+        let notes = [
+            (all.iter().any(|caller| caller.inferred), callers::INFERRED),
+            (self.hides_callers, "(other) is the sum of those that have no row; -n 0 shows all."),
+        ];
+        notes.into_iter().filter_map(|(applies, note)| applies.then_some(note))
     }
 
     pub fn hidden_shapes(&self) -> Option<String> {

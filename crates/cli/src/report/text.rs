@@ -41,10 +41,8 @@ pub fn lines(selection: &Selection, details: bool, width: usize) -> Lines {
         section(detail::lines(statement, width));
     }
     if selection.shows_callers {
-        let note = selection.caller_note().map(|note| paragraph(note, FAINT, 0, width));
-        section(
-            [callers::table(&selection.callers).lines(width), note.unwrap_or_default()].concat(),
-        );
+        let notes = selection.caller_notes().flat_map(|note| paragraph(note, FAINT, 0, width));
+        section(callers::table(&selection.callers).lines(width).into_iter().chain(notes).collect());
     }
     for one in &selection.transactions {
         section(transactions::lines(one, if details { usize::MAX } else { MAX_STATEMENTS }, width));

@@ -33,6 +33,7 @@ fn a_report_names_routes_and_is_narrowed_by_them() {
     );
     assert_has(&report(&["--database", "template1"]), &["1 call of 1 statement", "100.0%"]);
     assert_has(&report(&["--application", "nobody"]), &["No statement matches"]);
+    assert_has(&report(&["--by", "rout"]), &["No call has the tag rout"]);
     let own = json(&report(&["--tag", "route:/one", "--json"]));
     assert_eq!([&own["statements"][0]["calls"], &own["callers"][0]["calls"]], [2, 2]);
     outcome(&mut pgtally(&["report", "--tag", "route"])).fails_with(&["KEY:VALUE"]);

@@ -108,7 +108,7 @@ impl Control {
             if let Some(span) = question.span(wall_time) {
                 findings = history.findings(span, findings, now);
             }
-            findings.retain(|found| found.matches(&question.filter));
+            findings.retain_mut(|found| found.narrow(&question.filter));
             findings
         });
         findings.await

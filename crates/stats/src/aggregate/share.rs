@@ -48,7 +48,7 @@ pub struct ShareDetail {
 }
 
 /// A request is counted with the statement of its first call, and again with that of the first
-/// call under each further label.
+/// call under each further label or in each further scope.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -138,6 +138,9 @@ impl ShareDetail {
 }
 
 impl Requests {
+    /// The keys of `joined` for the names of a scope. No tag has such a key.
+    pub(crate) const SCOPE_KEYS: [&str; 3] = ["=upstream", "=database", "=user"];
+
     /// How many requests a sum gains if it is of the labels that have one value for each of `keys`.
     pub(crate) fn new_to<'a>(&self, keys: impl IntoIterator<Item = &'a str>) -> u64 {
         let joined = keys.into_iter().filter_map(|key| self.joined.get(key)).max();

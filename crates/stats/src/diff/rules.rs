@@ -6,7 +6,7 @@ use pgtally_sql::Fingerprint;
 
 use super::change::{ChangeKind, Figures, Gate};
 use crate::aggregate::Aggregate;
-use crate::findings::FindingKind;
+use crate::findings::{Finding, FindingKind};
 use crate::snapshot::{Latency, Snapshot};
 use crate::units::{MILLISECOND, millis, spoken, spoken_count};
 
@@ -23,8 +23,6 @@ const MIN_NEW_ERRORS: u64 = 10;
 const MORE_CALLS: f64 = 2.0;
 const MIN_ADDED: u64 = 5;
 
-const IN_A_LOOP: &str = " It runs once per row of another statement.";
-
 /// A kind, whether it is a regression, and its sentence.
 pub(super) type Verdict = (ChangeKind, bool, String);
 
@@ -37,6 +35,8 @@ pub(super) struct Profile<'a> {
     sums: Aggregate,
     /// Its repeats in N+1 loops.
     repeats: u64,
+    /// The costliest of those.
+    found_in: Option<&'a Finding>,
 }
 
 /// How the statements changed that both workloads ran often: sorted ratios of medians and of calls.
@@ -55,7 +55,10 @@ pub(super) fn profiles(snapshot: &Snapshot) -> Profiles<'_> {
     for found in snapshot.all_findings().iter().filter(|f| f.kind == FindingKind::NPlusOne) {
         let body = found.body.iter().map(|other| (other.fingerprint, other.count));
         for (fingerprint, count) in body.chain([(found.fingerprint, found.count)]) {
-            profiles.entry(fingerprint).and_modify(|p| p.repeats = p.repeats.saturating_add(count));
+            profiles.entry(fingerprint).and_modify(|profile| {
+                profile.repeats = profile.repeats.saturating_add(count);
+                profile.found_in.get_or_insert(found);
+            });
         }
     }
     profiles
@@ -128,10 +131,14 @@ pub(super) fn more_calls(
         false => peers.calls.get(peers.calls.len() / 2).copied(),
     };
     let relative = growth / workload.unwrap_or(1.0).max(1.0);
-    if added < gate.min_calls || relative < MORE_CALLS.min(gate.more_calls) {
+    let beyond = |old: u64, new: u64| new as f64 - old as f64 * workload.unwrap_or(1.0).max(1.0);
+    // Without a workload to go by, more repeats of a known loop may be only a longer run.
+    let is_new_loop = (old.repeats == 0 || workload.is_some())
+        && beyond(old.repeats, new.repeats).min(beyond(old.calls(), new.calls()))
+            >= gate.min_calls as f64;
+    if !is_new_loop && (added < gate.min_calls || relative < MORE_CALLS.min(gate.more_calls)) {
         return None;
     }
-    let is_new_loop = old.repeats == 0 && new.repeats >= gate.min_calls;
     let is_flood = workload.is_some()
         && relative >= gate.more_calls
         && added >= gate.min_calls.saturating_mul(MIN_ADDED);
@@ -139,15 +146,18 @@ pub(super) fn more_calls(
         "Its calls went from {} to {}, {growth:.1} times as many.{}",
         old.calls(),
         new.calls(),
-        if is_new_loop { IN_A_LOOP } else { "" },
+        if is_new_loop { new.in_a_loop() } else { String::new() },
     );
     Some((ChangeKind::MoreCalls, is_new_loop || is_flood, summary))
 }
 
 pub(super) fn appeared(new: &Profile<'_>, gate: &Gate) -> Verdict {
     let is_loop = new.repeats >= gate.min_calls;
-    let summary =
-        format!("It is new, with {}.{}", new.usage(), if is_loop { IN_A_LOOP } else { "" });
+    let summary = format!(
+        "It is new, with {}.{}",
+        new.usage(),
+        if is_loop { new.in_a_loop() } else { String::new() }
+    );
     (ChangeKind::New, is_loop, summary)
 }
 
@@ -207,6 +217,12 @@ impl Profile<'_> {
 
     fn quantile(&self, share: f64) -> u64 {
         Latency::new(&self.sums).quantile(share)
+    }
+
+    fn in_a_loop(&self) -> String {
+        let route = self.found_in.and_then(|found| found.route.as_ref());
+        let route = route.map(|route| format!(", in {route}")).unwrap_or_default();
+        format!(" It runs once per row of another statement{route}.")
     }
 
     fn usage(&self) -> String {

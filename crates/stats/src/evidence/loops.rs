@@ -8,7 +8,7 @@ use crate::aggregate::{Counters, Label, add};
 use crate::scope::Id;
 use crate::units::HOUR;
 
-/// Pairs of a parent and a statement that repeated after it.
+/// Of a parent, a statement that repeated after it, and a caller.
 const MAX_PAIRS: usize = 4096;
 const MAX_CALLERS: usize = 32;
 /// Fewer repeats in all are not worth a finding.
@@ -16,9 +16,9 @@ const MIN_REPEATS: u64 = 8;
 const LOOP_ONE_IN: u64 = 4;
 const TELLING_ROWS: u64 = 20;
 
-/// By parent, and then by the statement that repeated.
+/// By parent, by the statement that repeated, and by the hash of the label.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Loops(BTreeMap<(Id, Id), Loop>);
+pub(crate) struct Loops(BTreeMap<(Id, Id, u64), Loop>);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Loop {
@@ -28,6 +28,8 @@ pub(crate) struct Loop {
     pub loops: u64,
     /// How often the repeats matched the rows exactly.
     pub exact: u64,
+    /// Whether it has begun right after the parent.
+    pub is_adjacent: bool,
     /// Whether the number of rows has differed from loop to loop.
     has_varied: bool,
     pub repeats: u64,
@@ -50,8 +52,8 @@ pub(crate) struct Body {
 }
 
 impl Loops {
-    pub fn add(&mut self, parent: Id, statement: Id, seen: Loop) {
-        self.0.entry((parent, statement)).or_default().merge(seen);
+    pub fn add(&mut self, key: (Id, Id, u64), seen: Loop) {
+        self.0.entry(key).or_default().merge(seen);
         if self.0.len() > MAX_PAIRS {
             let mut pairs = Vec::from_iter(std::mem::take(&mut self.0));
             pairs.sort_by_key(|(_, known)| Reverse((known.repeats, known.last_seen)));
@@ -60,20 +62,22 @@ impl Loops {
     }
 
     pub fn merge(&mut self, other: Loops) {
-        other
-            .0
-            .into_iter()
-            .for_each(|((parent, statement), seen)| self.add(parent, statement, seen));
+        other.0.into_iter().for_each(|(key, seen)| self.add(key, seen));
     }
 
     pub fn expire(&mut self, now: u64) {
         self.0.retain(|_, known| now.saturating_sub(known.last_seen) <= HOUR);
     }
 
-    /// Most attempts must have matched the rows. A fixed number of repeats after a range that is
+    /// Most of a caller's attempts must have matched the rows. A fixed number of repeats after a range that is
     /// now and then about as short is a coincidence.
     pub fn bodies(self) -> Vec<Body> {
-        let convincing = self.0.into_iter().filter(|(_, found)| found.loops > found.attempts / 2);
+        let mut convincing = BTreeMap::<_, Loop>::new();
+        for ((parent, id, _), found) in self.0 {
+            if found.loops > found.attempts / 2 {
+                convincing.entry((parent, id)).or_default().merge(found);
+            }
+        }
         let mut bodies = Vec::<Body>::new();
         for ((parent, id), found) in convincing {
             let mut statements = vec![(id, found)];
@@ -105,10 +109,16 @@ impl Body {
     /// as many rows as some short loop has repeats. So either a good part of the parent's calls
     /// or rows has led to the loop, or the match is exact and beyond chance.
     pub fn is_likely(&self, parent: &Counters) -> bool {
-        let Loop { loops, exact, rows, has_varied, .. } = *self.first();
-        let is_beyond_chance = has_varied || rows >= loops.saturating_mul(TELLING_ROWS);
-        let is_usual = loops >= parent.calls / LOOP_ONE_IN || rows >= parent.rows / LOOP_ONE_IN;
-        is_usual || exact > loops / 2 && is_beyond_chance
+        let found = self.first();
+        // The parent's counters are of the last hour at most.
+        let part = HOUR as f64 / found.last_seen.saturating_sub(found.first_seen).max(HOUR) as f64;
+        let is_much = |own: u64, all: u64| own as f64 * part >= (all / LOOP_ONE_IN) as f64;
+        let is_beyond_chance = found.is_adjacent
+            || found.has_varied
+            || found.rows >= found.loops.saturating_mul(TELLING_ROWS);
+        is_much(found.loops, parent.calls)
+            || is_much(found.rows, parent.rows)
+            || found.exact > found.loops / 2 && is_beyond_chance
     }
 
     pub fn first(&self) -> &Loop {
@@ -147,6 +157,7 @@ impl Loop {
         if self.loops == 0 {
             return *self = Loop { attempts: self.attempts, ..other };
         }
+        self.is_adjacent |= other.is_adjacent;
         self.has_varied |= other.has_varied || self.rows / self.loops != other.rows / other.loops;
         add(&mut self.loops, other.loops);
         add(&mut self.exact, other.exact);

@@ -76,7 +76,9 @@ fn summary(finding: &Finding, first: &Loop, cost: u64) -> String {
         let mut parts = Vec::from_iter(quoted.map(|other| format!("`{}`", quote(&other.query))));
         let more = (finding.body.len() - parts.len()) as u64;
         parts.extend((more > 0).then(|| spoken_count(more, "more statement")));
-        summary += &format!(" The loop also runs {}.", parts.join(" and "));
+        let last = parts.pop().unwrap_or_default();
+        let others = if parts.is_empty() { String::new() } else { parts.join(", ") + " and " };
+        summary += &format!(" The loop also runs {others}{last}.");
     }
     let verb = finding.query.split(' ').next().unwrap_or_default().to_ascii_uppercase();
     let remedy = match &*verb {

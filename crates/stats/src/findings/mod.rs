@@ -110,12 +110,18 @@ impl Finding {
         Scope::new(&self.upstream, &self.database, &self.user)
     }
 
-    /// A loop matches by any statement of its body.
-    pub fn matches(&self, filter: &Filter) -> bool {
+    /// Says whether it matches, a loop by any statement of its body, and keeps the callers that do.
+    pub fn narrow(&mut self, filter: &Filter) -> bool {
+        let all = self.callers.len();
+        self.callers.retain(|label| filter.matches_caller(label));
+        if self.callers.len() < all {
+            self.route = self.callers.first().and_then(|label| label.route());
+            self.summary += " These figures include other callers.";
+        }
         let (scope, body) = (self.scope(), self.body.iter().map(|s| (s.fingerprint, &s.query)));
         let mut statements = [(self.fingerprint, &self.query)].into_iter().chain(body);
         statements.any(|(fingerprint, query)| filter.matches(&scope, fingerprint, query))
-            && (!filter.narrows() || self.callers.iter().any(|label| filter.matches_caller(label)))
+            && !(filter.narrows() && self.callers.is_empty())
     }
 
     /// What it is about. One statement may run in several loops.
@@ -243,7 +249,7 @@ fn describe(table: &Table, id: Id, candidate: &Candidate) -> Option<Finding> {
         let callers = shares.map(|share| (Arc::clone(&share.label), candidate.part_of(share)));
         (Finding::new(kind, &entry.scope, id.fingerprint, &entry.text, seen), callers.collect())
     })?;
-    finding.summary = candidate.summary();
+    finding.summary = candidate.summary(&finding.query);
     finding.set_figures(candidate.count(), candidate.cost());
     finding.set_callers(callers);
     Some(finding)

@@ -89,7 +89,7 @@ fn describe(pauses: &[Pause], now: u64) -> Finding {
         Finding::new(FindingKind::IdleInTransaction, &scope, fingerprint, &query, seen);
     finding.summary = format!(
         "{who} after this statement{}. The list of connections names the client: make it {}.",
-        holding(is_aborted),
+        holding(&query, is_aborted),
         if is_aborted { "roll back" } else { "commit or roll back" },
     );
     finding.set_figures(pauses.len() as u64, total);

@@ -152,7 +152,7 @@ impl Candidate {
         }
     }
 
-    pub fn summary(&self) -> String {
+    pub fn summary(&self, query: &str) -> String {
         match *self {
             Self::Idle { pauses, nanos, longest, is_aborted, .. } => format!(
                 "{} after this statement{}. {}",
@@ -164,7 +164,7 @@ impl Candidate {
                         spoken(longest),
                     ),
                 },
-                holding(is_aborted),
+                holding(query, is_aborted),
                 match is_aborted {
                     true => "Roll back as soon as it fails.",
                     false =>
@@ -191,11 +191,12 @@ impl Candidate {
 }
 
 /// What an idle transaction keeps from others, to follow "after this statement".
-pub(super) fn holding(is_aborted: bool) -> &'static str {
-    if is_aborted {
-        " had failed, keeping a connection"
-    } else {
-        ", holding locks and a connection"
+pub(super) fn holding(query: &str, is_aborted: bool) -> &'static str {
+    let verb = query.split(' ').next().unwrap_or_default().to_ascii_uppercase();
+    match &*verb {
+        _ if is_aborted => " had failed, keeping a connection",
+        "BEGIN" | "START" => ", keeping a connection",
+        _ => ", holding locks and a connection",
     }
 }
 

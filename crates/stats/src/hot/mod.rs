@@ -6,8 +6,8 @@ mod client;
 mod sampling;
 mod slot;
 
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU32};
 use std::sync::{Arc, Mutex};
 
 use rand::SeedableRng;
@@ -43,6 +43,8 @@ pub(crate) struct Shared {
     pub sampling: Sampling,
     pub table: Table,
     pub requests: RequestsById,
+    /// A reset or a step of the clock moves it on, which ends all requests.
+    pub epoch: AtomicU32,
     /// What to add to the callers' time, which never jumps, to get the system's.
     pub clock_offset: AtomicI64,
 }
@@ -96,7 +98,9 @@ impl Recorder {
         }
         let (fingerprint, label) = (call.query.fingerprint, &client.label);
         let counts = slot.count_call(label, call, weight);
-        let step = &mut Step { id: client.scope.id(fingerprint), call, label, counts, new_watches };
+        let (scope, epoch) = (&client.scope, self.shared.epoch.load(Relaxed));
+        let step =
+            &mut Step { id: scope.id(fingerprint), call, label, scope, epoch, counts, new_watches };
         match call.request() {
             None => client.request.infer(step),
             Some(key) => {

@@ -164,6 +164,7 @@ impl Registry {
             (state.now, state.started) = (wall_time, state.started.min(wall_time));
             state.timeline = Timeline::new(wall_time);
             self.shared.table.clamp_times(wall_time);
+            self.shared.epoch.fetch_add(1, Relaxed);
         }
     }
 
@@ -313,6 +314,7 @@ impl Registry {
         state.started = now;
         (state.other, state.transactions) = Default::default();
         state.watches.clear();
+        self.shared.epoch.fetch_add(1, Relaxed);
         state.timeline = Timeline::new(now);
         state.restored_findings.clear();
     }

@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::fit::Fit;
+use super::repeats::Repeats;
 use crate::aggregate::Label;
 use crate::call::Call;
 use crate::evidence::{Loop, Loops};
@@ -19,6 +20,9 @@ const MAX_CHILDREN: usize = 64;
 /// Where requests may run into each other, a parent is forgotten after this many statements
 /// without a repeat.
 const PATIENCE: u32 = 64;
+/// A loop follows its parent directly if no more statements than this come before it, or
+/// between two of its turns.
+const NEXT: usize = 2;
 /// In calls, from a list or its last preload that returned many rows.
 const MAX_PRELOAD_DISTANCE: u32 = 3;
 /// A watch is closed after this long without a call.
@@ -53,19 +57,6 @@ struct Parent {
     label: Arc<Label>,
     /// In order of first use.
     children: Vec<Repeats>,
-}
-
-/// The calls of one statement.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Repeats {
-    id: Id,
-    count: u32,
-    nanos: u64,
-    started: u64,
-    finished: u64,
-    /// The position of the last, and the widest step between two.
-    position: u32,
-    stride: u32,
 }
 
 /// What one parent can claim of a statement's calls.
@@ -103,10 +94,24 @@ impl LoopWatch {
         }
         self.position = self.position.wrapping_add(1);
         self.last = self.last.max(call.finished);
+        // One list after another is common, and must cost little.
+        if let [only] = &mut self.parents[..]
+            && [only.id, only.named.0] == [id; 2]
+            && only.children.is_empty()
+            && Self::is_parent(call)
+            && only.label.hash == label.hash
+        {
+            (only.rows, only.named.1, only.finished) = (call.rows, call.rows, call.finished);
+            (only.position, only.progressed) = (self.position, self.position);
+            return true;
+        }
         for index in (0..self.parents.len()).rev() {
             let parent = &self.parents[index];
             let is_stale = self.position.wrapping_sub(parent.progressed) > PATIENCE;
-            if parent.id == id || is_stale && self.is_inferred && parent.label.tags.is_empty() {
+            // The same text with a limit of one, as for `first()`, does not take the list's place.
+            let is_replaced =
+                parent.id == id && (call.rows != 1 || parent.children.iter().any(|c| c.count > 1));
+            if is_replaced || is_stale && self.is_inferred && parent.label.tags.is_empty() {
                 self.close_parent(index);
             }
         }
@@ -210,12 +215,14 @@ impl LoopWatch {
                 _ if *is_explained && !fits => continue,
                 Some(head) if *fits || is_within() => {
                     seen.add_loop(head, repeats.count.into(), parent.rows, repeats.nanos);
+                    seen.is_adjacent = repeats.stride as usize <= claims.len() + NEXT
+                        && parent.children.iter().take(NEXT).any(|c| c.id == repeats.id);
                     seen.exact = is_exact(repeats).into();
                     seen.set_caller(&parent.label, self.is_inferred, repeats.started);
                 }
                 _ => {}
             }
-            loops.add(parent.named.0, repeats.id, seen);
+            loops.add((parent.named.0, repeats.id, parent.label.hash), seen);
         }
     }
 
@@ -264,7 +271,7 @@ impl Parent {
     }
 
     fn follow(&mut self, id: Id, call: &Call<'_>, label: &Arc<Label>, position: u32) {
-        if call.finished < self.finished {
+        if call.finished < self.finished || id == self.id {
             return;
         }
         // After a whole loop, a call that is out of step comes from other code.
@@ -297,48 +304,6 @@ impl Parent {
     fn fit(&self, repeats: u32) -> Option<Fit> {
         let fit = Fit::of(repeats.into(), self.rows).filter(|_| repeats >= MIN_REPEATS);
         fit.filter(|fit| fit.is_exact() || !self.reads_the_catalog)
-    }
-}
-
-impl Repeats {
-    /// In a full list, a new statement replaces the oldest of those that ran the least.
-    pub(super) fn count_in<'a>(
-        list: &'a mut Vec<Repeats>,
-        limit: usize,
-        id: Id,
-        call: &Call<'_>,
-    ) -> &'a mut Repeats {
-        let index = list.iter().position(|known| known.id == id).unwrap_or_else(|| {
-            if list.len() >= limit {
-                list.remove((0..limit).min_by_key(|&index| list[index].count).unwrap_or(0));
-            }
-            let started = call.started();
-            list.push(Self {
-                id,
-                count: 0,
-                nanos: 0,
-                started,
-                finished: 0,
-                position: 0,
-                stride: 0,
-            });
-            list.len() - 1
-        });
-        let repeats = &mut list[index];
-        repeats.count = repeats.count.saturating_add(1);
-        repeats.nanos = repeats.nanos.saturating_add(call.nanos);
-        repeats.finished = repeats.finished.max(call.finished);
-        repeats
-    }
-
-    /// Whether some calls may be in both.
-    fn overlaps(&self, other: &Repeats) -> bool {
-        self.id == other.id && self.started <= other.finished && other.started <= self.finished
-    }
-
-    fn without(self, part: &Repeats) -> Repeats {
-        let count = self.count.saturating_sub(part.count);
-        Repeats { count, nanos: self.nanos.saturating_sub(part.nanos), ..self }
     }
 }
 

@@ -6,18 +6,20 @@
 mod by_id;
 mod fit;
 mod loop_watch;
+mod repeats;
 mod watches;
 
 use std::sync::{Arc, Mutex};
 
 pub(crate) use by_id::RequestsById;
-use loop_watch::{LoopWatch, MIN_ROWS, Repeats};
+use loop_watch::{LoopWatch, MIN_ROWS};
+use repeats::Repeats;
 pub(crate) use watches::{SharedWatch, Watches};
 
 use crate::aggregate::{Label, Requests};
 use crate::call::Call;
 use crate::lock::lock;
-use crate::scope::Id;
+use crate::scope::{Id, Scope};
 use crate::units::{MILLISECOND, SECOND};
 
 /// The silence that ends a request with an id, and the pause that ends one without.
@@ -33,8 +35,10 @@ const MAX_NEW_WATCHES: usize = 1024;
 pub(crate) struct Request {
     /// When its latest call, or a pause inside a transaction, ended.
     last: u64,
-    /// Those that its calls have had, and the hash of the latest.
-    labels: Vec<Arc<Label>>,
+    /// Of the registry, when its latest call was counted.
+    epoch: u32,
+    /// Those that its calls have had, each with where it ran, and the hash of the latest pair.
+    labels: Vec<(Arc<Label>, Arc<Scope>)>,
     current: u64,
     /// None until a call returns enough rows to loop over.
     watch: Option<SharedWatch>,
@@ -48,6 +52,8 @@ pub(crate) struct Step<'a> {
     pub id: Id,
     pub call: &'a Call<'a>,
     pub label: &'a Arc<Label>,
+    pub scope: &'a Arc<Scope>,
+    pub epoch: u32,
     /// Its caller's requests.
     pub counts: &'a mut Requests,
     /// For the registry to collect.
@@ -58,8 +64,8 @@ impl Request {
     /// Follows a connection's call that has no id.
     #[inline]
     pub fn infer(&mut self, step: &mut Step<'_>) {
-        self.advance(step.call, PAUSE);
-        if self.current != step.label.hash {
+        self.advance(step, PAUSE);
+        if self.current != step.label.hash ^ step.id.scope {
             // Drivers send these by themselves, without the comments of the code that they serve.
             if step.call.is_control && step.label.tags.is_empty() {
                 return;
@@ -95,8 +101,8 @@ impl Request {
     }
 
     fn follow(&mut self, step: &mut Step<'_>) {
-        self.advance(step.call, SILENCE);
-        if self.current != step.label.hash {
+        self.advance(step, SILENCE);
+        if self.current != step.label.hash ^ step.id.scope {
             self.enter(step, false);
         }
         if self.watch.is_some() || step.call.rows >= MIN_ROWS {
@@ -108,39 +114,51 @@ impl Request {
     }
 
     #[inline]
-    fn advance(&mut self, call: &Call<'_>, limit: u64) {
-        if call.started().saturating_sub(self.last) >= limit {
+    fn advance(&mut self, &Step { call, epoch, .. }: &Step<'_>, limit: u64) {
+        if call.started().saturating_sub(self.last) >= limit || epoch != self.epoch {
             self.end();
+            (self.epoch, self.last) = (epoch, 0);
         }
         self.last = self.last.max(call.finished);
     }
 
-    /// Counts the request for a label that its last call did not have.
+    /// Counts the request for a label or a scope that its last call did not have.
     #[inline(never)]
-    fn enter(&mut self, Step { label, counts, .. }: &mut Step<'_>, is_inferred: bool) {
-        let excludes = |known: &Arc<Label>| {
+    fn enter(&mut self, Step { id, label, scope, counts, .. }: &mut Step<'_>, is_inferred: bool) {
+        let excludes = |(known, _): &(Arc<Label>, _)| {
             let has_no_tags = known.tags.is_empty() || label.tags.is_empty();
             known.application != label.application || known.hash != label.hash && !has_no_tags
         };
         if is_inferred && self.labels.iter().any(excludes) {
             self.end();
         }
-        self.current = label.hash;
-        if self.labels.len() == MAX_LABELS || self.labels.iter().any(|l| l.hash == label.hash) {
+        self.current = label.hash ^ id.scope;
+        let is_known =
+            |known: &(Arc<Label>, Arc<Scope>)| known.0.hash == label.hash && known.1 == **scope;
+        if self.labels.len() == MAX_LABELS || self.labels.iter().any(is_known) {
             return;
         }
         counts.inferred += u64::from(is_inferred);
         match self.labels.first() {
             None => counts.begun += 1,
-            Some(first) => {
+            Some((first, _)) => {
                 let dropped = first.keys().filter(|key| label.keys().all(|own| own != *key));
                 let is_new = |key: &&str| {
-                    self.labels.iter().all(|known| known.value_of(key) != label.value_of(key))
+                    self.labels.iter().all(|(known, _)| known.value_of(key) != label.value_of(key))
                 };
                 label.keys().chain(dropped).filter(is_new).for_each(|key| counts.join(key, 1));
+                for (index, key) in Requests::SCOPE_KEYS.into_iter().enumerate() {
+                    if self
+                        .labels
+                        .iter()
+                        .all(|(_, known)| known.names()[index] != scope.names()[index])
+                    {
+                        counts.join(key, 1);
+                    }
+                }
             }
         }
-        self.labels.push(Arc::clone(label));
+        self.labels.push((Arc::clone(label), Arc::clone(scope)));
     }
 
     #[inline(never)]

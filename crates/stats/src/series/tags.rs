@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::top_set::TopSet;
-use crate::aggregate::{Dimension, ONE_CALL, OTHER_VALUES, Share, add};
+use crate::aggregate::{Dimension, ONE_CALL, OTHER_VALUES, Requests, Share, add};
 use crate::delta::Delta;
 use crate::units::{MILLISECOND, seconds};
 
@@ -151,7 +151,8 @@ fn hash(name: [&str; 3]) -> u64 {
 fn counts(share: &Share, key: &str) -> Counts {
     let detail = share.detail.as_deref();
     let errors = detail.map_or(0, |detail| detail.errors.total());
-    let requests = detail.map_or(0, |detail| detail.requests.new_to([key]));
+    let requests =
+        detail.map_or(0, |detail| detail.requests.new_to([key, Requests::SCOPE_KEYS[0]]));
     [share.weight / ONE_CALL, errors, share.nanos, requests]
 }
 

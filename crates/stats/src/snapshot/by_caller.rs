@@ -65,7 +65,7 @@ impl<'a> ByCaller<'a> {
     /// `entry` has matched the filter.
     pub fn add(&mut self, entry: &Aggregate) {
         let (scale, mut listed) = (Scale::of(entry), Sums::default());
-        let keys = || self.filter.callers.iter().map(|(by, _)| by.key()).chain([self.by.key()]);
+        let keys = || self.filter.keys().chain([self.by.key()]);
         for share in entry.callers.listed.iter().filter(|s| self.filter.matches_caller(&s.label)) {
             let detail = entry.detail_of(share, &scale);
             let sums = Sums {

@@ -16,7 +16,7 @@ impl Snapshot {
     /// Keeps what matches. If the filter names callers, only their calls count, in `other` too.
     #[doc(hidden)]
     pub fn narrow(&mut self, filter: &Filter) {
-        self.findings.retain(|found| found.matches(filter));
+        self.findings.retain(|found| found.narrow(filter));
         self.transactions.retain(filter);
         self.entries.retain(|(id, scope), record| filter.matches(scope, *id, &record.text));
         if filter.narrows() {
@@ -67,6 +67,14 @@ impl Snapshot {
         let rank = |key: &&str| USUAL.iter().position(|usual| usual == key).unwrap_or(USUAL.len());
         let first = keys.min_by_key(|key| (rank(key), *key));
         first.map_or(Dimension::Application, |key| Dimension::Tag(key.into()))
+    }
+
+    /// Whether some call has that tag. All have an application, if only an empty one.
+    #[doc(hidden)]
+    pub fn has(&self, dimension: &Dimension) -> bool {
+        let mut shares = self.entries.values().flat_map(|record| &record.sums.callers.listed);
+        *dimension == Dimension::Application
+            || shares.any(|share| share.label.keys().any(|key| key == dimension.key()))
     }
 
     /// Marks it partial if figures by caller would miss calls.

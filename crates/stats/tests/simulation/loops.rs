@@ -232,11 +232,14 @@ fn a_long_statement_keeps_its_table_in_the_sentence() {
 
 #[test]
 fn a_statement_of_every_request_is_no_parent_by_chance() {
-    for (rows, found) in [([10, 10], 0), ([10, 11], 1), ([25, 25], 1)] {
+    for (rows, between, found) in
+        [([10, 10], 3, 0), ([10, 11], 3, 1), ([25, 25], 3, 1), ([10, 10], 0, 1)]
+    {
         let mut world = World::new();
         for request in 0..40 {
             let rows = rows[request as usize % 2];
             world.run(&select(1).rows(rows).request(request));
+            (0..between).for_each(|number| world.run(&select(10 + number).request(request)));
             world.repeat(if request < 2 { rows } else { 0 }, &select(2).request(request));
         }
         assert_eq!(loops(&world).len(), found, "{rows:?}");
@@ -258,4 +261,34 @@ fn a_body_may_be_long() {
     world.run(&select(1).rows(12));
     (0..12).for_each(|_| (100..150).for_each(|number| world.run(&write(number))));
     assert_eq!(loops(&world), [(1, (100..150).collect())]);
+}
+
+#[test]
+fn neither_another_route_nor_a_first_row_hides_a_loop() {
+    let mut world = World::new();
+    for _ in 0..3 {
+        world.run(&select(1).rows(20).route("/other"));
+        world.repeat(4, &select(2).route("/other"));
+        world.wait(SECOND);
+    }
+    world.run(&select(1).rows(20).route("/loop"));
+    world.run(&select(1).route("/loop"));
+    world.repeat(20, &select(2).route("/loop"));
+    assert_eq!(loops(&world), [(1, vec![2])]);
+}
+
+#[test]
+fn a_loop_over_a_lookup_that_was_there_before_is_a_regression() {
+    let [before, after] = [0, 3].map(|loops| {
+        let mut world = World::new();
+        (0..150).for_each(|_| (2..6).for_each(|number| world.run(&select(number))));
+        for _ in 0..loops {
+            world.run(&select(1).rows(20));
+            world.repeat(20, &select(2));
+        }
+        world.snapshot()
+    });
+    let changes = pgtally_stats::diff(&before, &after).changes;
+    let regressions = changes.iter().filter(|change| change.regression);
+    assert_eq!(Vec::from_iter(regressions.map(|change| change.fingerprint)), [fingerprint(2)]);
 }

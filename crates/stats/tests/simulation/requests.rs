@@ -171,3 +171,20 @@ fn the_series_of_a_tag_add_up_and_never_fall() {
     }
     assert_eq!(counted, calls);
 }
+
+#[test]
+fn a_request_counts_in_each_database_and_again_after_a_reset() {
+    let mut world = World::new();
+    world.run(&select(1).route("/a"));
+    world.registry.reset(world.now);
+    world.run(&select(1).route("/a"));
+    world.run(&select(1).route("/b").request(1));
+    world.client = world.registry.client("main", "billing", "app");
+    world.run(&select(1).route("/b").request(1));
+    assert_eq!(counts(&world, "route"), [row("/a", 1, 1), row("/b", 2, 1)]);
+
+    let mut filter = Filter::default();
+    filter.database = Some("billing".into());
+    let own = world.registry.callers(&Dimension::Application, &filter, 1, world.now).0.callers;
+    assert_eq!((own[0].calls, own[0].requests), (1, Some(1)));
+}
