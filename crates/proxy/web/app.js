@@ -1,56 +1,59 @@
 // Reads the proxy again and again, draws what it says, and answers the reader's actions.
 
-import { Refusal, keyText, read } from "./api.js";
-import { connectionTable } from "./connections.js";
-import { detailPanel } from "./detail.js";
+import { Answers, Refusal } from "./api.js";
+import { drawControls, offerControls } from "./controls.js";
 import { byId, html, patch } from "./dom.js";
 import { findingList } from "./findings.js";
 import { moment } from "./format.js";
+import { alerts, notices, pulse, sources } from "./health.js";
 import { onKey } from "./keys.js";
-import { notices, overview, routes } from "./overview.js";
-import { statementTable } from "./statements.js";
+import { LoadChart } from "./load/chart.js";
+import { overview } from "./overview.js";
+import { Panel } from "./panels/panel.js";
+import { hold, read, readHealth, readLoad, rowsFor } from "./reading.js";
+import { drawTable } from "./tables/tabs.js";
 import { offerThemes } from "./theme.js";
-import { currentView, link } from "./view.js";
+import { currentView } from "./view.js";
 
 const REFRESH_MS = 2000;
-const TIMEOUT_MS = 10_000;
 const TYPING_MS = 120;
 const ROWS_AT_A_TIME = 100;
 
 class Page {
-  #search = /** @type {HTMLInputElement} */ (byId("search"));
-  #since = /** @type {HTMLSelectElement} */ (byId("since"));
+  #chart = new LoadChart();
+  #panel = new Panel();
+  #answers = new Answers();
   #limit = ROWS_AT_A_TIME;
-  #paused = false;
   #allFindings = false;
   #timer = 0;
-  #request = new AbortController();
-  /** @type {{reading: import("./api.js").Reading, view: import("./view.js").View, time: number} | null} */
+  /** Counts refreshes, since an answer to an earlier view must not be drawn over a later one. */
+  #turn = 0;
+  /** @type {Reading | null} */
   #shown = null;
-  /** Where the focus returns when the panel closes. @type {Element | null} */
-  #opener = null;
+  /** What was shown when the page was paused. @type {Reading | null} */
+  #paused = null;
 
   start() {
     offerThemes(/** @type {HTMLSelectElement} */ (byId("theme")));
+    offerControls(() => {
+      this.#limit = ROWS_AT_A_TIME;
+      this.#turn++;
+      this.#after(TYPING_MS);
+    });
     addEventListener("keydown", onKey);
     addEventListener("click", (event) => this.#click(event));
     addEventListener("hashchange", () => this.#navigated());
     document.addEventListener("visibilitychange", () => this.#schedule(0));
     byId("pause").addEventListener("click", () => this.#togglePause());
-    this.#since.addEventListener("change", () => (location.hash = link({ since: this.#since.value })));
-    this.#search.addEventListener("input", () => {
-      history.replaceState(null, "", link({ search: this.#search.value }));
-      this.#limit = ROWS_AT_A_TIME;
-      this.#stop();
-      this.#timer = setTimeout(() => this.#refresh(), TYPING_MS);
-    });
     this.#navigated();
   }
 
+  /** The panel opens and closes at once, with what is known, whether or not the proxy answers. */
   #navigated() {
-    const { search, since } = currentView();
-    if (this.#search.value !== search) this.#search.value = search;
-    this.#since.value = since;
+    const view = currentView();
+    drawControls(view);
+    this.#chart.follow(view);
+    this.#panel.draw(view, this.#shown, true);
     this.#refresh();
   }
 
@@ -69,10 +72,13 @@ class Page {
 
   /** @param {HTMLButtonElement} button */
   async #act(button) {
-    const { sort, order } = currentView();
     switch (button.dataset.action) {
-      case "sort":
-        location.hash = link({ sort: button.value, order: sort === button.value && order === "desc" ? "asc" : "desc" });
+      case "table":
+        byId("tabs").scrollIntoView();
+        location.hash = button.value;
+        break;
+      case "go":
+        location.hash = button.value;
         break;
       case "more":
         this.#limit += ROWS_AT_A_TIME;
@@ -80,98 +86,94 @@ class Page {
         break;
       case "findings":
         this.#allFindings = !this.#allFindings;
-        patch(byId("findings"), findingList(this.#shown?.reading.findings ?? [], this.#allFindings));
+        if (this.#shown) patch(byId("findings"), findingList(this.#shown, this.#allFindings));
         break;
       case "copy":
         await navigator.clipboard.writeText(button.value);
-        button.textContent = "Copied";
+        button.textContent = button.dataset.done ?? "Copied";
         break;
     }
   }
 
   #togglePause() {
-    this.#paused = !this.#paused;
+    this.#paused = this.#paused ? null : this.#shown;
     byId("pause").textContent = this.#paused ? "Resume" : "Pause";
+    if (this.#paused) hold(this.#paused);
     this.#refresh();
   }
 
-  /** An answer to an earlier view must not be drawn over a later one. */
-  #stop() {
+  /** @param {number} delay */
+  #after(delay) {
     clearTimeout(this.#timer);
-    this.#request.abort();
+    this.#timer = setTimeout(() => this.#refresh(), delay);
   }
 
   /** @param {number} delay */
   #schedule(delay) {
-    clearTimeout(this.#timer);
-    if (!this.#paused && !document.hidden) this.#timer = setTimeout(() => this.#refresh(), delay);
+    if (!this.#paused && !document.hidden) this.#after(delay);
   }
 
   async #refresh() {
-    this.#stop();
-    const { signal } = (this.#request = new AbortController());
-    const view = currentView();
-    const started = performance.now();
-    const answer = await read(view, this.#limit, AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)])).catch(
-      (/** @type {Error} */ error) => error,
-    );
-    if (signal.aborted) return;
+    clearTimeout(this.#timer);
+    const [turn, view, paused] = [++this.#turn, currentView(), this.#paused];
+    const answers = (this.#answers = paused?.answers ?? this.#answers.next());
+    const isLatest = () => turn === this.#turn;
+    try {
+      const health = await readHealth(answers);
+      if (!isLatest()) return;
+      this.#drawHealth(health);
+      const reading = await read({ ...health, view, limit: this.#limit, answers }, this.#shown, paused);
+      if (!isLatest()) return;
+      patch(byId("problem"), []);
+      this.#draw((this.#shown = reading));
+      const load = await readLoad(reading);
+      if (!isLatest()) return;
+      this.#chart.show(load, reading);
+      patch(byId("overview"), overview(load.chart.points, reading));
+      patch(byId("notices"), notices(reading, load.chart));
+    } catch (error) {
+      if (!isLatest()) return;
+      this.#drawProblem(/** @type {Error} */ (error), view);
+      if (error instanceof Refusal && error.isFinal) return;
+    }
+    this.#schedule(REFRESH_MS);
+  }
 
-    // A proxy that is slow to answer is asked less often.
-    this.#schedule(Math.min(TIMEOUT_MS, Math.max(REFRESH_MS, 4 * (performance.now() - started))));
-    if (answer instanceof Error) this.#drawProblem(answer);
-    else this.#draw(answer, view);
+  /** @param {Pick<Scene, "status" | "incidents" | "now">} health */
+  #drawHealth(health) {
+    const { status } = health;
+    drawPulse(...pulse(health, this.#paused?.time));
+    patch(byId("sources"), sources(status));
+    patch(byId("build"), [`pgtally ${status.version} on ${status.io}`]);
+    patch(byId("alerts"), alerts(health));
+  }
+
+  /** @param {Reading} reading */
+  #draw(reading) {
+    patch(byId("findings"), findingList(reading, this.#allFindings));
+    drawTable(rowsFor(reading, reading.view), reading);
+    this.#panel.draw(reading.view, reading, false);
   }
 
   /**
-   * @param {import("./api.js").Reading} reading
-   * @param {import("./view.js").View} view
+   * @param {Error} error
+   * @param {View} view
    */
-  #draw(reading, view) {
-    const { status, points, findings, statements, connections } = reading;
-    const before = this.#shown?.view;
-    this.#shown = { reading, view, time: Date.now() };
-
-    if (this.#paused) pulse("paused", `Paused at ${moment(this.#shown.time)}`);
-    else if (status.ready) pulse("live", "Live");
-    else pulse("draining", "Shutting down");
-    patch(byId("problem"), []);
-    patch(byId("routes"), routes(status));
-    patch(byId("build"), [`pgtally ${status.version} on ${status.io}`]);
-    patch(byId("notices"), notices(reading));
-    patch(byId("overview"), overview(points));
-    patch(byId("findings"), findingList(findings, this.#allFindings));
-    patch(byId("tabs"), [tab("statements", "Statements", view), tab("connections", "Connections", view)]);
-    this.#since.disabled = statements === null;
-    if (statements) patch(byId("table"), statementTable(statements, reading, view));
-    if (connections) patch(byId("table"), connectionTable(connections, status, view.search, this.#limit));
-
-    const panel = byId("detail");
-    const focused = document.activeElement;
-    const focusWasInPanel = panel.contains(focused);
-    panel.hidden = !view.fingerprint;
-    patch(panel, view.fingerprint ? detailPanel(reading, view) : []);
-    if (!before || keyText(before) === keyText(view)) return;
-    if (view.fingerprint) {
-      if (!focusWasInPanel) this.#opener = focused;
-      panel.scrollTop = 0;
-      panel.focus({ preventScroll: true });
-    } else if (focusWasInPanel && this.#opener instanceof HTMLElement) {
-      this.#opener.focus();
-    }
-  }
-
-  /** @param {Error} error */
-  #drawProblem(error) {
-    const refused = error instanceof Refusal;
-    pulse("lost", refused ? "Refused" : "Not connected");
+  #drawProblem(error, view) {
+    const refusal = error instanceof Refusal ? error : null;
+    drawPulse("lost", refusal ? "Refused" : "Not connected");
     const sentences = [
-      refused && error.message,
+      refusal?.message,
       this.#shown && `The figures below are from ${moment(this.#shown.time)}.`,
-      !this.#paused && "The page keeps trying.",
+      !this.#paused && !refusal?.isFinal && "The page keeps trying.",
     ];
-    const headline = refused ? "The request failed. " : "The proxy does not answer. ";
-    patch(byId("problem"), [html("b", {}, headline), sentences.filter(Boolean).join(" ")]);
+    patch(byId("problem"), [
+      html("b", {}, refusal ? "The request failed. " : "The proxy does not answer. "),
+      `${sentences.filter(Boolean).join(" ")} `,
+      refusal?.isFinal && html("a", { href: location.pathname }, "Start again"),
+    ]);
+    if (this.#shown) this.#draw({ ...this.#shown, view, limit: this.#limit });
+    else this.#panel.draw(view, null, false);
   }
 }
 
@@ -179,18 +181,10 @@ class Page {
  * @param {string} state
  * @param {string} text
  */
-function pulse(state, text) {
+function drawPulse(state, text) {
   byId("pulse").dataset.state = state;
   patch(byId("pulse"), [text]);
-}
-
-/**
- * @param {string} tab
- * @param {string} name
- * @param {import("./view.js").View} view
- */
-function tab(tab, name, view) {
-  return html("a", { href: link({ tab }), "aria-current": view.tab === tab && "page" }, name);
+  document.title = state === "alarm" || state === "lost" ? `${text} · pgtally` : "pgtally";
 }
 
 new Page().start();

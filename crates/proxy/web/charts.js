@@ -3,20 +3,16 @@
 import { html, svg } from "./dom.js";
 import { approximate, count, duration, moment } from "./format.js";
 
-/**
- * @typedef {import("./api.js").Bucket} Bucket
- * @typedef {import("./api.js").Point} Point
- * @typedef {{name: string, tone: string, of: (point: Point) => number, format: (value: number) => string}} Measure
- */
+/** @typedef {{name: string, tone: string, of: (point: Point) => number, format: (value: number) => string}} Measure */
 
 /**
  * What a chart of history can show. NaN is a gap: without calls there is no mean.
  * @satisfies {Record<string, Measure>}
  */
 export const MEASURES = {
+  load: { name: "Statements running", tone: "", of: (point) => point.load, format: approximate },
   calls: { name: "Calls per second", tone: "", of: (point) => point.calls / point.seconds, format: approximate },
   mean: { name: "Mean time", tone: "", of: (point) => point.total_ms / point.calls, format: duration },
-  load: { name: "Time per second", tone: "", of: (point) => point.total_ms / point.seconds, format: duration },
   errors: { name: "Errors per second", tone: "bad", of: (point) => point.errors / point.seconds, format: approximate },
 };
 
@@ -24,6 +20,35 @@ export const MEASURES = {
 const SHORTEST_STEP_SECONDS = 2;
 /** The share of a chart's height, in percent, that its highest value reaches. */
 const PEAK = 92;
+
+/**
+ * Several points as one.
+ * @param {Point[]} points
+ * @returns {Point}
+ */
+export function merged(points) {
+  const sum = (/** @type {(point: Point) => number} */ of) => points.reduce((sum, point) => sum + of(point), 0);
+  const seconds = sum((point) => point.seconds);
+  const mean = (/** @type {(point: Point) => number} */ of) => sum((point) => of(point) * point.seconds) / seconds;
+  const values = new Set(points.flatMap((point) => Object.keys(point.load_by ?? {})));
+  return {
+    time: points[0]?.time,
+    seconds,
+    calls: sum((point) => point.calls),
+    errors: sum((point) => point.errors),
+    total_ms: sum((point) => point.total_ms),
+    load: mean((point) => point.load),
+    load_by: Object.fromEntries([...values].map((value) => [value, mean((point) => loadOf(point, value))])),
+  };
+}
+
+/**
+ * @param {Point} point
+ * @param {string} value which may be any text, such as `constructor`
+ */
+export function loadOf({ load_by = {} }, value) {
+  return Object.hasOwn(load_by, value) ? load_by[value] : 0;
+}
 
 /**
  * @param {Point[]} history
@@ -66,7 +91,7 @@ export function historyChart(history, { name, tone, of, format }) {
 /**
  * Calls by their duration on a logarithmic axis, with the percentiles marked.
  * @param {Bucket[]} buckets ascending, not empty
- * @param {import("./api.js").Statement} statement
+ * @param {Statement} statement
  */
 export function distributionChart(buckets, statement) {
   const shortest = Math.max(buckets[0].from_ms, buckets[0].to_ms / 2);

@@ -1,9 +1,6 @@
 // Building elements and bringing the page up to date with them. Strings only ever become text nodes.
 
-/**
- * @typedef {Node | string | false | null | undefined} Child
- * @typedef {Record<string, string | number | false | undefined>} Attributes
- */
+/** @typedef {Record<string, string | number | false | undefined>} Attributes */
 
 /**
  * @param {string} tag
@@ -21,6 +18,19 @@ export function html(tag, attributes = {}, ...children) {
  */
 export function svg(tag, attributes = {}, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/**
+ * A menu for one part of the view.
+ * @param {keyof View} name
+ * @param {string} label
+ * @param {string[][]} options each a value and its text
+ * @param {string} chosen
+ */
+export function menu(name, label, options, chosen) {
+  // The key makes a new element of the chosen option, since one that the reader has picked ignores `selected`.
+  const items = options.map(([value, text]) => html("option", { value, selected: value === chosen && "", "data-key": `${value} ${value === chosen}` }, text));
+  return html("select", { name, "aria-label": label }, items);
 }
 
 /** @param {string} id */

@@ -5,7 +5,7 @@ const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }
 const TWO_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const CLOCK = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
-const CALENDAR = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
+const CALENDAR = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });
 
 /** @type {[number, string][]} */
 const TIME_UNITS = [[86_400_000, "d"], [3_600_000, "h"], [60_000, "min"], [1000, "s"], [1, "ms"], [0.001, "µs"]];
@@ -68,6 +68,24 @@ export function percent(part, whole) {
 export function moment(time) {
   const date = new Date(time);
   return (date.toDateString() === new Date().toDateString() ? CLOCK : CALENDAR).format(date);
+}
+
+/**
+ * Two moments, of which the second has a date only if it is another.
+ * @param {string | number} from
+ * @param {string | number} to
+ */
+export function between(from, to) {
+  const [start, end] = [new Date(from), new Date(to)];
+  return `${moment(from)} to ${(start.toDateString() === end.toDateString() ? CLOCK : CALENDAR).format(end)}`;
+}
+
+/**
+ * @param {Login} login
+ * @param {Status} status
+ */
+export function loginName({ upstream, database, user }, status) {
+  return `${user} on ${database}${status.proxies.length + status.taps.length > 1 ? ` at ${upstream}` : ""}`;
 }
 
 /**

@@ -1,30 +1,51 @@
 // Keyboard shortcuts. Everything they do can also be reached with Tab and Enter.
 
 import { byId } from "./dom.js";
-import { CLOSED, currentView, link } from "./view.js";
+import { CLOSED, currentView, link, panelKey } from "./view.js";
+
+/** @type {Record<string, number | undefined>} */
+const STEPS = { j: 1, ArrowDown: 1, k: -1, ArrowUp: -1 };
 
 /** @param {KeyboardEvent} event */
 export function onKey(event) {
   const { key, target } = event;
-  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || target instanceof HTMLSelectElement) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || !(target instanceof Element)) return;
   const search = /** @type {HTMLInputElement} */ (byId("search"));
-  const rows = /** @type {HTMLElement[]} */ ([...byId("table").querySelectorAll("tbody a")]);
-  const position = rows.findIndex((row) => row === target);
+  const step = STEPS[key];
 
-  if (target === search) {
-    if (key !== "ArrowDown") return;
-    rows[0]?.focus();
+  if (key === "Escape" && panelKey(currentView()) && !(target === search && search.value)) {
+    location.hash = link(CLOSED);
+  } else if (target === search && key === "ArrowDown") {
+    rows()[0]?.focus();
+  } else if (target.matches("input, select")) {
+    return;
   } else if (key === "/") {
     search.focus();
     search.select();
-  } else if (key === "Escape" && currentView().fingerprint) {
-    location.hash = link(CLOSED);
-  } else if (key === "j" || (key === "ArrowDown" && position >= 0)) {
-    rows[position + 1]?.focus();
-  } else if ((key === "k" || key === "ArrowUp") && position >= 0) {
-    (rows[position - 1] ?? search).focus();
-  } else {
+  } else if (!step || (key.startsWith("Arrow") && byId("detail").contains(target)) || !move(step, target)) {
+    // In the panel, and where there is no row to go to, the arrows scroll.
     return;
   }
   event.preventDefault();
+}
+
+/**
+ * From the row that has the focus, or else the open one, or else to the first in sight.
+ * @param {number} step
+ * @param {Element} focused
+ */
+function move(step, focused) {
+  const all = rows();
+  const from = all.find((row) => row === focused) ?? all.find((row) => row.hasAttribute("aria-current"));
+  if (!from && step < 0) return false;
+  const inSight = () => all.find((row) => row.getBoundingClientRect().top > (byId("table").querySelector("th")?.getBoundingClientRect().bottom ?? 0));
+  const next = from ? all[all.indexOf(from) + step] : inSight();
+  // While the panel covers the table, it is the panel that moves on.
+  if (byId("main").inert) next?.click();
+  else (next ?? (step < 0 ? byId("search") : null))?.focus();
+  return next !== undefined || step < 0;
+}
+
+function rows() {
+  return /** @type {HTMLElement[]} */ ([...byId("table").querySelectorAll("tbody a")]);
 }

@@ -48,6 +48,17 @@ export function sqlBlock(query) {
   return html("code", { class: "sql block", tabindex: 0 }, lines.map((line) => html("span", {}, colour(line))));
 }
 
+/**
+ * A sentence of the proxy's, with the SQL that it quotes between backticks set as code.
+ * @param {string} text
+ * @param {(string | null)[]} quoted the statements that it may quote
+ */
+export function sentence(text, quoted) {
+  // A backtick of a statement's own cannot be told from a quote.
+  if (quoted.join().includes("`")) return [text];
+  return text.split("`").map((piece, index) => (index % 2 === 1 ? html("code", { class: "quote" }, piece) : piece));
+}
+
 /** @typedef {{text: string, word: string, depth: number, offset: number}} Token */
 
 /**

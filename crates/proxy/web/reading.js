@@ -1,0 +1,89 @@
+// Everything that one view of the page shows, read from the proxy.
+
+import { readPanel } from "./panels/content.js";
+import { chartQuery, spanQuery } from "./span.js";
+import { TABS } from "./tables/tabs.js";
+import { narrowing } from "./view.js";
+
+/** An incident stays at the top of the page for this long after its end. */
+const RECENT_INCIDENTS = "5m";
+const BUILT_IN_SPLITS = ["statement", "application", "database", "user", "upstream"];
+
+/**
+ * What says whether all is well. It is quick, and comes first.
+ * @param {import("./api.js").Answers} answers
+ */
+export async function readHealth(answers) {
+  const [status, { incidents }, { taken }] = await Promise.all([
+    answers.get("status"),
+    answers.get("incidents", { since: RECENT_INCIDENTS }),
+    // The browser's clock may differ from the proxy's.
+    answers.get("history", { since: "1s" }),
+  ]);
+  return /** @type {Pick<Scene, "status" | "incidents" | "now">} */ ({ status, incidents, now: Date.parse(taken) });
+}
+
+/**
+ * @param {Omit<Scene, "findings">} start
+ * @param {Reading | null} shown
+ * @param {Reading | null} paused what was shown when the page was paused
+ * @returns {Promise<Reading>}
+ */
+export async function read(start, shown, paused) {
+  const { view, answers } = start;
+  const { findings } = await answers.get("findings", { ...spanQuery(view), ...narrowing(view) });
+  const scene = { ...start, findings };
+  const rows = await TABS[view.tab].read(scene, rowsFor(paused, view));
+  const tables = { ...shown?.tables, [view.tab]: { question: question(view), rows } };
+  const reading = { ...scene, time: paused?.time ?? Date.now(), tables, panel: shown?.panel ?? { key: "" } };
+  return { ...reading, panel: await readPanel(reading, paused !== null) };
+}
+
+/**
+ * The load and the incidents of the chart. It can be slow, and comes last.
+ * @param {Scene} scene
+ * @returns {Promise<{chart: Chart, incidents: Incident[], by: string}>}
+ */
+export async function readLoad(scene) {
+  const { view, answers, status } = scene;
+  const by = splits(status).includes(view.by) ? view.by : "statement";
+  const [{ incidents }, chart] = await Promise.all([
+    answers.get("incidents", chartQuery(scene)),
+    answers.get("history", { ...chartQuery(scene), ...narrowing(view), by }),
+  ]);
+  return { chart, incidents, by };
+}
+
+/**
+ * Asks now for what the other tabs will show, so that a paused page is of one moment.
+ * @param {Reading} reading
+ */
+export function hold(reading) {
+  const scene = { ...reading, view: { ...reading.view, search: "" } };
+  const everything = [TABS.statements.readAll(scene), ...Object.values(TABS).map((tab) => tab.read(scene))];
+  // A failure is told when its tab is opened.
+  return Promise.allSettled(everything);
+}
+
+/**
+ * The rows that a reading has for a view's table, in whatever order and from whatever search.
+ * @param {Reading | null} reading
+ * @param {View} view
+ */
+export function rowsFor(reading, view) {
+  const table = reading?.tables[view.tab];
+  return table?.question === question(view) ? table.rows : undefined;
+}
+
+/**
+ * What the load can be stacked by.
+ * @param {Status} status
+ */
+export function splits({ tags }) {
+  return BUILT_IN_SPLITS.toSpliced(1, 0, ...tags.map((tag) => (BUILT_IN_SPLITS.includes(tag) ? `tag:${tag}` : tag)));
+}
+
+/** @param {View} view */
+function question(view) {
+  return view.tab === "connections" ? "" : JSON.stringify([spanQuery(view), narrowing(view), view.group, view.before]);
+}
