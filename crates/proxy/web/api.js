@@ -4,8 +4,6 @@ const TIMEOUT_MS = 15_000;
 /** An answer is used again for this many times as long as it took, so that a slow question is asked less often. */
 const REUSE = 4;
 const MAX_REUSE_MS = 20_000;
-/** These say whether something is wrong now, and are slow only while they queue behind others. */
-const ALWAYS_FRESH = ["status", "incidents", "activity"];
 
 /** The proxy answered, but with an error. */
 export class Refusal extends Error {
@@ -26,19 +24,28 @@ export class Answers {
   }
 
   /**
+   * For what says whether something is wrong now. It is slow only while it queues behind other questions.
+   * @param {string} route
+   * @param {Query} query
+   */
+  getFresh(route, query = {}) {
+    return this.get(route, query, 0);
+  }
+
+  /**
    * @param {string} route
    * @param {Query} query empty values are left out
+   * @param {number} maxReuseMs
    */
-  get(route, query = {}) {
+  get(route, query, maxReuseMs = MAX_REUSE_MS) {
     const url = address(route, query);
     const known = this.#kept.get(url);
     if (known && known.expires > 0) return known.answer;
 
     const started = performance.now();
     const entry = { answer: request(url), expires: Infinity };
-    const reuse = () => (ALWAYS_FRESH.includes(route) ? 0 : Math.min(MAX_REUSE_MS, REUSE * (performance.now() - started)));
     entry.answer.then(
-      () => (entry.expires = performance.now() + reuse()),
+      () => (entry.expires = performance.now() + Math.min(maxReuseMs, REUSE * (performance.now() - started))),
       () => (entry.expires = 0),
     );
     this.#kept.set(url, entry);

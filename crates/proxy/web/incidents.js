@@ -61,6 +61,16 @@ export function blockerRole({ blocked_by }, rank) {
 }
 
 /**
+ * Whether a connection has been running, for some time, a statement that is stuck in an open incident.
+ * @param {Connection} connection
+ * @param {Incident[]} incidents
+ */
+export function isStuck({ upstream, database, fingerprint, state, state_ms }, incidents) {
+  const victims = incidents.flatMap((one) => (one.upstream === upstream && one.ended === null ? one.victims : []));
+  return state === "active" && state_ms >= SLACK_MS && victims.some((victim) => victim.fingerprint === fingerprint && victim.database === database);
+}
+
+/**
  * What a connection is in the open incident of its upstream, if it still has the transaction that was blamed.
  * @param {Connection} connection
  * @param {Incident[]} incidents

@@ -15,10 +15,10 @@ const BUILT_IN_SPLITS = ["statement", "application", "database", "user", "upstre
  */
 export async function readHealth(answers) {
   const [status, { incidents }, { taken }] = await Promise.all([
-    answers.get("status"),
-    answers.get("incidents", { since: RECENT_INCIDENTS }),
+    answers.getFresh("status"),
+    answers.getFresh("incidents", { since: RECENT_INCIDENTS }),
     // The browser's clock may differ from the proxy's.
-    answers.get("history", { since: "1s" }),
+    answers.getFresh("history", { since: "1s" }),
   ]);
   return /** @type {Pick<Scene, "status" | "incidents" | "now">} */ ({ status, incidents, now: Date.parse(taken) });
 }
@@ -31,7 +31,7 @@ export async function readHealth(answers) {
  */
 export async function read(start, shown, paused) {
   const { view, answers } = start;
-  const { findings } = await answers.get("findings", { ...spanQuery(view), ...narrowing(view) });
+  const { findings } = await answers.getFresh("findings", { ...spanQuery(view), ...narrowing(view) });
   const scene = { ...start, findings };
   const rows = await TABS[view.tab].read(scene, rowsFor(paused, view));
   const tables = { ...shown?.tables, [view.tab]: { question: question(view), rows } };

@@ -12,12 +12,13 @@ const client = await connect(APPLICATION);
 
 const assertNoMarkup = async () => assert.equal(await page.locator("marquee, .columns img").count(), 0);
 
-test("a wrong token does not open the page", async () => {
+test("a wrong token does not open the page, and is told what to enter", async () => {
   const stranger = await newPage({ httpCredentials: { username: "anyone", password: "wrong" } });
   assert.equal((await stranger.goto(PAGE_URL)).status(), 401);
+  assert.match(await stranger.getByRole("main").textContent(), /The password is missing or wrong\. It is the token/);
 });
 
-test("a table named with HTML is text in the table, the findings, the panel and the connections", async () => {
+test("a table named with HTML is text in the table, the findings, the panel, the routes and the connections", async () => {
   await client.query(`CREATE TEMPORARY TABLE ${TABLE} AS SELECT generate_series(1, 30) AS id`);
   const lookup = `SELECT id FROM ${TABLE} WHERE id = $1`;
   await repeat(5, async () => {
@@ -30,6 +31,12 @@ test("a table named with HTML is text in the table, the findings, the panel and 
   await rows(page, lookup).click();
   await becomes(() => page.locator("#detail .sql.block").textContent(), lookup);
   assert.ok((await page.getByRole("region", { name: "Callers" }).textContent()).includes(`${APPLICATION}route=<marquee>`));
+  await assertNoMarkup();
+
+  await page.getByRole("link", { name: "Routes" }).click();
+  await page.getByLabel("Stack the load").selectOption("route");
+  await page.locator("#legend").getByRole("link", { name: "<marquee>" }).waitFor();
+  await page.locator("#table .route").getByText("<marquee>").waitFor();
   await assertNoMarkup();
 
   await page.getByRole("link", { name: "Connections" }).click();

@@ -1,9 +1,9 @@
-//! The web page in a real Chromium. Each script gets a proxy of its own and makes its own traffic.
+//! The web page in real browsers. Each script gets a proxy of its own and makes its own traffic.
 
 use std::fs;
 use std::sync::LazyLock;
 
-use pgtally_testkit::{Config, Postgres, Proxy, run, tools};
+use pgtally_testkit::{Config, Postgres, Proxy, free_port, run, tools};
 use tempfile::NamedTempFile;
 
 static POSTGRES: LazyLock<Postgres> = LazyLock::new(Postgres::start);
@@ -28,6 +28,31 @@ fn a_full_sampled_and_folded_table() {
     browse("crowded.mjs", &proxy(config), "");
 }
 
+#[test]
+fn a_pile_up_under_live_traffic() {
+    browse("pile-up.mjs", &proxy(config()), "");
+}
+
+#[test]
+fn a_server_that_no_login_reaches() {
+    browse("unreachable.mjs", &proxy(Config::new(format!("127.0.0.1:{}", free_port()))), "");
+}
+
+#[test]
+fn periods_with_two_thousand_statements() {
+    browse("periods.mjs", &proxy(config()), "");
+}
+
+#[test]
+fn routes_and_transactions() {
+    browse("routes.mjs", &proxy(config()), "");
+}
+
+#[test]
+fn a_visit_in_firefox() {
+    browse_with("firefox-esr", "firefox.mjs", &proxy(config()), "");
+}
+
 fn config() -> Config {
     Config::new(POSTGRES.address())
 }
@@ -37,9 +62,13 @@ fn proxy(config: Config) -> Proxy {
 }
 
 fn browse(script: &str, proxy: &Proxy, token: &str) {
+    browse_with("chromium", script, proxy, token);
+}
+
+fn browse_with(browser: &str, script: &str, proxy: &Proxy, token: &str) {
     let mut node = tools::node();
     node.arg(tools::workspace().join("crates/cli/tests/web").join(script));
-    node.env("CHROMIUM", tools::program("chromium")).env("PAGE_URL", proxy.url());
+    node.env("BROWSER", tools::program(browser)).env("PAGE_URL", proxy.url());
     node.env("PROXY_PID", proxy.pid().to_string()).env("TOKEN", token);
     run(POSTGRES.aim(&mut node, proxy.port()));
 }

@@ -25,7 +25,7 @@ export async function readPanel(reading, isPaused) {
   if (view.incident) {
     const from = Date.parse(view.incident.split(" ")[0]);
     /** @type {{incidents: Incident[]}} */
-    const { incidents } = isPaused && known.incident ? reading : await answers.get("incidents", ends({ from, to: from + 1000 }));
+    const { incidents } = isPaused && known.incident ? reading : await answers.getFresh("incidents", ends({ from, to: from + 1000 }));
     return { ...known, incident: incidents.find((one) => incidentKey(one) === view.incident) ?? known.incident };
   }
   if (view.transaction) {
@@ -38,7 +38,7 @@ export async function readPanel(reading, isPaused) {
   if (detail && isPaused && view.tab === "statements") detail.statement = { ...detail.statement, ...findRow(view, reading) };
   if (!view.connection && (detail || known.query || !view.fingerprint)) return { ...known, detail };
   /** @type {{connections: Connection[]}} */
-  const { connections } = await answers.get("activity");
+  const { connections } = await answers.getFresh("activity");
   const connection = connections.find((one) => connectionKey(one) === view.connection);
   const query = known.query ?? connections.find(({ fingerprint }) => fingerprint === view.fingerprint)?.query ?? undefined;
   return { ...known, detail, query, connection: connection ?? known.connection, isClosed: !connection };

@@ -41,7 +41,7 @@ export function incidentPanel(incident, { now }) {
 function blockerSection(blocker, rank) {
   const { pid, client, user, database, statements, more_statements } = blocker;
   const part = section(
-    `${blockerRole(blocker, rank)}: ${pid === null ? client : `PID ${pid}`}`,
+    `${pid === null ? client : `PID ${pid}`} · ${blockerRole(blocker, rank)}`,
     clientFacts(blocker, ["Login", `${user} on ${database}`]),
     html("ol", { class: "listing" }, statements.map((query) => html("li", {}, sqlLine(query)))),
     more_statements && note("Its transaction ran more statements than these."),

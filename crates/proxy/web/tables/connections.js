@@ -3,7 +3,7 @@
 import { keyOf } from "../api.js";
 import { html } from "../dom.js";
 import { counted, duration, exact, loginName } from "../format.js";
-import { blame } from "../incidents.js";
+import { blame, isStuck } from "../incidents.js";
 import { findFingerprints, matcher } from "../search.js";
 import { sqlLine } from "../sql.js";
 import { STATES, connectionKey, stateBadge } from "../states.js";
@@ -21,7 +21,7 @@ export const connections = { name: "Connections", hint: "Search SQL, PID, client
 /** @param {Scene} scene */
 async function read(scene) {
   /** @type {[{connections: Connection[]}, string[]]} */
-  const [{ connections }, found] = await Promise.all([scene.answers.get("activity"), findFingerprints(scene)]);
+  const [{ connections }, found] = await Promise.all([scene.answers.getFresh("activity"), findFingerprints(scene)]);
   const encrypted = connections.filter(({ state }) => state === "encrypted").length;
   const partial_causes = encrypted > 0 ? [`The tap cannot see the statements of ${counted(encrypted, "encrypted connection")}.`] : [];
   return { connections: connections.toSorted((a, b) => (a.pid ?? 0) - (b.pid ?? 0)), found, partial_causes };
@@ -101,6 +101,7 @@ function name(connection, { view, status, incidents }) {
       "p",
       { class: "remark" },
       blamed && html("span", { class: `badge blocker${blamed.rank === 0 ? " root" : ""}` }, blamed.role),
+      !blamed && isStuck(connection, incidents) && html("span", { class: "badge stuck" }, "Stuck"),
       `${application ? `${application}, ` : ""}${loginName(connection, status)}`,
     ),
   ];

@@ -53,6 +53,11 @@ pub const CHROMIUM: Tool = tool(
     &["chromium"],
     &[Source::DebianAsRoot(CHROMIUM_PACKAGES), Source::Debian(CHROMIUM_PACKAGES)],
 );
+pub const FIREFOX: Tool = tool(
+    "Firefox",
+    &["firefox-esr"],
+    &[Source::DebianAsRoot(&["firefox-esr"]), Source::Debian(&["firefox-esr"])],
+);
 pub const SYSTEMD_ANALYZE: Tool =
     tool("systemd-analyze", &["systemd-analyze"], &[Source::Debian(&["systemd"])]);
 pub const NSPAWN: Tool =

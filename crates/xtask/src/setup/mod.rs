@@ -58,7 +58,7 @@ pub fn for_tests() -> Result<()> {
     setup.prefer(&catalog::OLDEST_POSTGRES);
     setup.require(&[catalog::PGBOUNCER, catalog::PROMETHEUS, catalog::SYSTEMD_ANALYZE])?;
     setup.require(&[catalog::IP, catalog::UNSHARE, catalog::OPENSSL])?;
-    setup.require(&[catalog::CURL, catalog::TMUX, catalog::CHROMIUM])?;
+    setup.require(&[catalog::CURL, catalog::TMUX, catalog::CHROMIUM, catalog::FIREFOX])?;
     setup.languages()
 }
 
