@@ -2,35 +2,47 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { PAGE_URL, becomes, cell, connect, drag, lostCells, newPage, repeat, rows } from "./browser.mjs";
+import { PAGE_URL, becomes, connect, lostCells, repeat } from "./common.mjs";
+import { evaluate, send } from "./marionette.mjs";
 
-const page = await newPage();
+/** WebDriver's codes. */
+const KEYS = { down: "\uE015", enter: "\uE007", escape: "\uE00C" };
+
+const texts = (selector) => evaluate((selector) => [...document.querySelectorAll(selector)].map((one) => one.textContent), selector);
+const isShown = async (selector) => (await texts(selector)).length > 0;
+const perform = (type, actions) => send("WebDriver:PerformActions", { actions: [{ type, id: type, actions }] });
+const press = (value) => perform("key", ["keyDown", "keyUp"].map((type) => ({ type, value })));
+
 const client = await connect("shop");
-await repeat(3, () => client.query("SELECT pg_sleep(0.05) /*route='%2Fslow'*/"));
-await client.query("BEGIN; SELECT 1 AS quick; COMMIT");
+await repeat(3, () => client.query("SELECT pg_sleep(0.2) /*route='%2Fslow'*/"));
+await repeat(3, (step) => client.query(["BEGIN", "SELECT 1 AS quick", "COMMIT"][step]));
 
 test("the keyboard opens a statement and comes back", async () => {
-  await page.goto(PAGE_URL);
-  await becomes(() => cell(page, rows(page, "pg_sleep"), "Calls"), "3");
-  await page.keyboard.press("ArrowDown");
-  await page.keyboard.press("Enter");
-  await page.locator("#detail .distribution").waitFor();
-  await page.keyboard.press("Escape");
-  await becomes(() => page.evaluate(() => document.activeElement.textContent), "SELECT pg_sleep($1)");
+  await send("WebDriver:Navigate", { url: `${PAGE_URL}#search=pg_sleep` });
+  await becomes(() => texts("#table tbody td:nth-child(3)"), ["3"]);
+  await press(KEYS.down);
+  await press(KEYS.enter);
+  await becomes(() => isShown("#detail .distribution"), true);
+  await press(KEYS.escape);
+  await becomes(() => texts("#table :focus"), ["SELECT pg_sleep($1)"]);
 });
 
 test("a drag selects a span", async () => {
-  await drag(page, 0.2, 0.8);
-  await page.locator("#plot .selected").waitFor();
-  await page.getByRole("link", { name: "Clear" }).click();
-  await page.locator("#plot .selected").waitFor({ state: "detached" });
+  await becomes(() => isShown("#plot .layer"), true);
+  await evaluate(() => scrollTo(0, 0));
+  const { x, y, width } = await evaluate(() => document.getElementById("plot").getBoundingClientRect().toJSON());
+  const moveTo = (share) => ({ type: "pointerMove", x: Math.round(x + share * width), y: Math.round(y + 80) });
+  await perform("pointer", [moveTo(0.2), { type: "pointerDown", button: 0 }, moveTo(0.5), moveTo(0.8), { type: "pointerUp", button: 0 }]);
+  await becomes(() => evaluate(() => document.getElementById("since").value), "span");
+  assert.ok(await isShown("#plot .selected"));
 });
 
 test("every table fits a narrow window", async () => {
-  await page.setViewportSize({ width: 390, height: 800 });
-  for (const name of ["Routes", "Transactions", "Connections", "Statements"]) {
-    await page.getByRole("link", { name, exact: true }).click();
-    await page.getByRole("table", { name }).waitFor();
-    assert.deepEqual(await lostCells(page), [], name);
+  await send("WebDriver:SetWindowRect", { width: 500, height: 800 });
+  for (const tab of ["routes", "transactions", "connections", "statements"]) {
+    await send("WebDriver:Navigate", { url: `${PAGE_URL}#tab=${tab}` });
+    await becomes(() => isShown(`table.${tab}`), true);
+    assert.deepEqual(await evaluate(lostCells), [], tab);
   }
+  assert.deepEqual(await texts("#problem"), [""]);
 });

@@ -54,7 +54,7 @@ test("the blocker is the first connection, marked, and stays there", async () =>
 
 test("headings sort the connections, and a phone loses none of them", async () => {
   await page.setViewportSize({ width: 390, height: 800 });
-  assert.deepEqual(await lostCells(page), []);
+  assert.deepEqual(await page.evaluate(lostCells), []);
   const all = [...clients, holder, newcomer].map(({ processID }) => processID).sort((a, b) => b - a);
   await page.getByRole("button", { name: "PID" }).click();
   await becomes(pids, all.map(String));

@@ -55,6 +55,6 @@ test("a phone loses no column of either", async () => {
   for (const tab of ["Routes", "Transactions"]) {
     await page.goto(`${PAGE_URL}#tab=${tab.toLowerCase()}`);
     await page.getByRole("table", { name: tab }).waitFor();
-    assert.deepEqual(await lostCells(page), []);
+    assert.deepEqual(await page.evaluate(lostCells), []);
   }
 });

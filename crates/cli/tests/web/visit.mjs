@@ -203,7 +203,7 @@ test("no width loses a column, and a phone keeps the focus in the panel", async 
   await rows(page, SLOW).waitFor();
   for (const width of [1440, 1100, 800, 600, 360]) {
     await page.setViewportSize({ width, height: 700 });
-    assert.deepEqual(await lostCells(page), [], `at ${width} px`);
+    assert.deepEqual(await page.evaluate(lostCells), [], `at ${width} px`);
   }
   await rows(page, SLOW).click();
   await panel.waitFor();
