@@ -5,10 +5,18 @@ const TIMEOUT_MS = 15_000;
 const REUSE = 4;
 const MAX_REUSE_MS = 20_000;
 
-/** The proxy answered, but with an error. */
-export class Refusal extends Error {
-  /** Asking again would change nothing. */
-  isFinal = false;
+/** A question that got no answer, or an error for one. */
+export class Failure extends Error {
+  /**
+   * @param {string} cause
+   * @param {number} [status] none if the proxy did not answer
+   */
+  constructor(cause, status) {
+    super(cause);
+    this.isRefusal = status !== undefined;
+    /** Asking again would change nothing. */
+    this.isFinal = [400, 401, 403, 431].includes(status ?? 0);
+  }
 }
 
 /** The answers of one refresh. Each question is asked once, so a paused page that keeps them shows one moment. */
@@ -79,11 +87,12 @@ function address(route, query) {
 
 /** @param {string} url */
 async function request(url) {
-  const response = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const lost = () => Promise.reject(new Failure(""));
+  const response = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(lost);
   const { ok, status } = response;
-  if (ok) return response.json();
+  if (ok) return response.json().catch(lost);
+  if (status === 401) throw new Failure("The token is no longer accepted. Reload the page and enter it as the password.", status);
   // A gateway in front of the proxy answers in its own format.
   const { error = `HTTP status ${status}` } = await response.json().catch(() => ({}));
-  const cause = status === 401 ? "The token is no longer accepted. Reload the page and enter it as the password" : error;
-  throw Object.assign(new Refusal(`${cause}.`), { isFinal: [400, 401, 403, 431].includes(status) });
+  throw new Failure(`${error}.`, status);
 }

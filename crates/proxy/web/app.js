@@ -1,6 +1,6 @@
 // Reads the proxy again and again, draws what it says, and answers the reader's actions.
 
-import { Answers, Refusal } from "./api.js";
+import { Answers, Failure } from "./api.js";
 import { drawControls, offerControls } from "./controls.js";
 import { byId, html, patch } from "./dom.js";
 import { findingList } from "./findings.js";
@@ -37,8 +37,7 @@ class Page {
     offerThemes(/** @type {HTMLSelectElement} */ (byId("theme")));
     offerControls(() => {
       this.#limit = ROWS_AT_A_TIME;
-      this.#turn++;
-      this.#after(TYPING_MS);
+      this.#navigated(TYPING_MS);
     });
     addEventListener("keydown", onKey);
     addEventListener("click", (event) => this.#click(event));
@@ -49,12 +48,13 @@ class Page {
   }
 
   /** The panel opens and closes at once, with what is known, whether or not the proxy answers. */
-  #navigated() {
+  #navigated(delay = 0) {
     const view = currentView();
     drawControls(view);
     this.#chart.follow(view);
     this.#panel.draw(view, this.#shown, true);
-    this.#refresh();
+    this.#turn++;
+    this.#after(delay);
   }
 
   /** @param {MouseEvent} event */
@@ -74,7 +74,7 @@ class Page {
   async #act(button) {
     switch (button.dataset.action) {
       case "table":
-        byId("tabs").scrollIntoView();
+        byId("tables").scrollIntoView();
         location.hash = button.value;
         break;
       case "go":
@@ -122,10 +122,10 @@ class Page {
       const health = await readHealth(answers);
       if (!isLatest()) return;
       this.#drawHealth(health);
-      const reading = await read({ ...health, view, limit: this.#limit, answers }, this.#shown, paused);
+      const reading = await read({ ...health, view, limit: this.#limit, answers, paused }, this.#shown);
       if (!isLatest()) return;
       patch(byId("problem"), []);
-      this.#draw((this.#shown = reading));
+      this.#draw((this.#shown = reading), view);
       const load = await readLoad(reading);
       if (!isLatest()) return;
       this.#chart.show(load, reading);
@@ -133,8 +133,9 @@ class Page {
       patch(byId("notices"), notices(reading, load.chart));
     } catch (error) {
       if (!isLatest()) return;
-      this.#drawProblem(/** @type {Error} */ (error), view);
-      if (error instanceof Refusal && error.isFinal) return;
+      if (error instanceof Failure) this.#drawFailure(error, view);
+      else reportError(error);
+      if (error instanceof Failure && error.isFinal) return;
     }
     this.#schedule(REFRESH_MS);
   }
@@ -148,31 +149,34 @@ class Page {
     patch(byId("alerts"), alerts(health));
   }
 
-  /** @param {Reading} reading */
-  #draw(reading) {
+  /**
+   * @param {Reading} reading
+   * @param {View} view which is a later one than the reading's while the proxy does not answer
+   */
+  #draw(reading, view) {
     patch(byId("findings"), findingList(reading, this.#allFindings));
-    drawTable(rowsFor(reading, reading.view), reading);
-    this.#panel.draw(reading.view, reading, false);
+    drawTable(rowsFor(reading, view), { ...reading, view, limit: this.#limit });
+    this.#panel.draw(view, reading, false);
   }
 
   /**
-   * @param {Error} error
+   * @param {Failure} failure
    * @param {View} view
    */
-  #drawProblem(error, view) {
-    const refusal = error instanceof Refusal ? error : null;
-    drawPulse("lost", refusal ? "Refused" : "Not connected");
+  #drawFailure({ isRefusal, isFinal, message }, view) {
+    const shown = this.#shown;
     const sentences = [
-      refusal?.message,
-      this.#shown && `The figures below are from ${moment(this.#shown.time)}.`,
-      !this.#paused && !refusal?.isFinal && "The page keeps trying.",
+      message,
+      shown && `The figures below are from ${moment(shown.tables[view.tab]?.time ?? shown.time)}.`,
+      !this.#paused && !isFinal && "The page keeps trying.",
     ];
+    drawPulse("lost", isRefusal ? "Refused" : "Not connected");
     patch(byId("problem"), [
-      html("b", {}, refusal ? "The request failed. " : "The proxy does not answer. "),
+      html("b", {}, isRefusal ? "The request failed. " : "The proxy does not answer. "),
       `${sentences.filter(Boolean).join(" ")} `,
-      refusal?.isFinal && html("a", { href: location.pathname }, "Start again"),
+      isFinal && html("a", { href: location.pathname }, "Start again"),
     ]);
-    if (this.#shown) this.#draw({ ...this.#shown, view, limit: this.#limit });
+    if (shown) this.#draw(shown, view);
     else this.#panel.draw(view, null, false);
   }
 }

@@ -36,7 +36,8 @@ export function onKey(event) {
  */
 function move(step, focused) {
   const all = rows();
-  const from = all.find((row) => row === focused) ?? all.find((row) => row.hasAttribute("aria-current"));
+  // The address says which is open before the table has been drawn again.
+  const from = all.find((row) => row === focused) ?? all.find((row) => row.hash === location.hash) ?? all.find((row) => row.ariaCurrent);
   if (!from && step < 0) return false;
   const inSight = () => all.find((row) => row.getBoundingClientRect().top > (byId("table").querySelector("th")?.getBoundingClientRect().bottom ?? 0));
   const next = from ? all[all.indexOf(from) + step] : inSight();
@@ -47,5 +48,5 @@ function move(step, focused) {
 }
 
 function rows() {
-  return /** @type {HTMLElement[]} */ ([...byId("table").querySelectorAll("tbody a")]);
+  return /** @type {HTMLAnchorElement[]} */ ([...byId("table").querySelectorAll("tbody a")]);
 }

@@ -12,6 +12,8 @@ interface Scene {
   /** How many rows the reader has asked for. */
   limit: number;
   answers: import("./api.js").Answers;
+  /** What was shown when the page was paused. */
+  paused: Reading | null;
   status: Status;
   /** By the proxy's clock, in milliseconds since the epoch. */
   now: number;
@@ -25,8 +27,7 @@ interface Tab<T> {
   name: string;
   /** What its search finds. */
   hint: string;
-  /** `held` is what it showed when the page was paused. */
-  read(scene: Scene, held?: T): Promise<T>;
+  read(scene: Scene): Promise<T>;
   draw(rows: T, scene: Scene): Child[];
 }
 
@@ -47,7 +48,7 @@ interface Reading extends Scene {
   /** The browser's time when it was read. */
   time: number;
   /** By tab. Those of earlier readings stay, for when the proxy does not answer. */
-  tables: Record<string, { question: string; rows: any } | undefined>;
+  tables: Record<string, { question: string; rows: any; time: number } | undefined>;
   panel: Opened;
 }
 

@@ -1,7 +1,8 @@
 // Everything that one view of the page shows, read from the proxy.
 
 import { readPanel } from "./panels/content.js";
-import { chartQuery, spanQuery } from "./span.js";
+import { callsQuery, chartQuery } from "./span.js";
+import { readAll } from "./tables/statements.js";
 import { TABS } from "./tables/tabs.js";
 import { narrowing } from "./view.js";
 
@@ -26,17 +27,16 @@ export async function readHealth(answers) {
 /**
  * @param {Omit<Scene, "findings">} start
  * @param {Reading | null} shown
- * @param {Reading | null} paused what was shown when the page was paused
  * @returns {Promise<Reading>}
  */
-export async function read(start, shown, paused) {
-  const { view, answers } = start;
-  const { findings } = await answers.getFresh("findings", { ...spanQuery(view), ...narrowing(view) });
+export async function read(start, shown) {
+  const { view, answers, paused } = start;
+  const { findings } = await answers.getFresh("findings", callsQuery(view));
   const scene = { ...start, findings };
-  const rows = await TABS[view.tab].read(scene, rowsFor(paused, view));
-  const tables = { ...shown?.tables, [view.tab]: { question: question(view), rows } };
-  const reading = { ...scene, time: paused?.time ?? Date.now(), tables, panel: shown?.panel ?? { key: "" } };
-  return { ...reading, panel: await readPanel(reading, paused !== null) };
+  const [rows, time] = [await TABS[view.tab].read(scene), paused?.time ?? Date.now()];
+  const tables = { ...shown?.tables, [view.tab]: { question: question(view), rows, time } };
+  const reading = { ...scene, time, tables, panel: shown?.panel ?? { key: "" } };
+  return { ...reading, panel: await readPanel(reading) };
 }
 
 /**
@@ -59,19 +59,18 @@ export async function readLoad(scene) {
  * @param {Reading} reading
  */
 export function hold(reading) {
-  const scene = { ...reading, view: { ...reading.view, search: "" } };
-  const everything = [TABS.statements.readAll(scene), ...Object.values(TABS).map((tab) => tab.read(scene))];
+  const scene = { ...reading, paused: reading, view: { ...reading.view, search: "" } };
   // A failure is told when its tab is opened.
-  return Promise.allSettled(everything);
+  return Promise.allSettled([readAll(scene), ...Object.values(TABS).map((tab) => tab.read(scene))]);
 }
 
 /**
  * The rows that a reading has for a view's table, in whatever order and from whatever search.
- * @param {Reading | null} reading
+ * @param {Reading} reading
  * @param {View} view
  */
 export function rowsFor(reading, view) {
-  const table = reading?.tables[view.tab];
+  const table = reading.tables[view.tab];
   return table?.question === question(view) ? table.rows : undefined;
 }
 
@@ -85,5 +84,5 @@ export function splits({ tags }) {
 
 /** @param {View} view */
 function question(view) {
-  return view.tab === "connections" ? "" : JSON.stringify([spanQuery(view), narrowing(view), view.group, view.before]);
+  return view.tab === "connections" ? "" : JSON.stringify([callsQuery(view), view.group, view.before]);
 }

@@ -1,6 +1,7 @@
 // The time that a view is about: a period up to now, or a span that was selected on the chart.
 
 import { between, counted, moment } from "./format.js";
+import { narrowing } from "./view.js";
 
 /** @type {Record<string, [number, string]>} */
 const UNITS = { s: [1000, "second"], m: [60_000, "minute"], h: [3_600_000, "hour"], d: [86_400_000, "day"] };
@@ -35,7 +36,16 @@ export function spanQuery(view) {
 }
 
 /**
- * The same for a chart. It shows the period around a selection, so that another can be made.
+ * The same with the view's route or application.
+ * @param {View} view
+ * @returns {Query}
+ */
+export function callsQuery(view) {
+  return { ...spanQuery(view), ...narrowing(view) };
+}
+
+/**
+ * The span of a chart. It shows the period around a selection, so that another can be made.
  * @param {Scene} scene
  * @returns {Query}
  */

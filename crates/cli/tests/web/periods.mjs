@@ -98,3 +98,13 @@ test("after against before names the statement that became slower", async () => 
   await page.getByLabel("Baseline").selectOption("1d");
   await page.getByText("No statement finished in the baseline").waitFor();
 });
+
+test("a period that both sides touch is counted once, and a comparison needs both sides", async () => {
+  const diff = async (query) => (await page.request.get(`${PAGE_URL}api/v1/diff?${query}`)).json();
+  const { statements, totals } = await (await page.request.get(`${PAGE_URL}api/v1/statements?limit=1`)).json();
+  const within = statements[0].last_seen;
+  const { before, after } = await diff(`before_from=${began}&before_to=${within}&from=${within}`);
+  assert.equal(before.totals.calls + after.totals.calls, totals.calls);
+  assert.match((await diff("since=1h")).error, /before_from and before_to/);
+  assert.match((await diff(`before_from=${began}&before_to=${deploy}`)).error, /the span to judge/);
+});

@@ -16,16 +16,15 @@ import { transactionPanel } from "./transaction.js";
 
 /**
  * @param {Reading} reading with the panel of the reading before
- * @param {boolean} isPaused
  * @returns {Promise<Opened>}
  */
-export async function readPanel(reading, isPaused) {
-  const { view, answers } = reading;
+export async function readPanel(reading) {
+  const { view, answers, paused } = reading;
   const known = atHand(view, reading);
   if (view.incident) {
     const from = Date.parse(view.incident.split(" ")[0]);
     /** @type {{incidents: Incident[]}} */
-    const { incidents } = isPaused && known.incident ? reading : await answers.getFresh("incidents", ends({ from, to: from + 1000 }));
+    const { incidents } = paused && known.incident ? reading : await answers.getFresh("incidents", ends({ from, to: from + 1000 }));
     return { ...known, incident: incidents.find((one) => incidentKey(one) === view.incident) ?? known.incident };
   }
   if (view.transaction) {
@@ -35,7 +34,7 @@ export async function readPanel(reading, isPaused) {
 
   const detail = view.fingerprint ? await readDetail(reading) : null;
   // The row and its panel must agree.
-  if (detail && isPaused && view.tab === "statements") detail.statement = { ...detail.statement, ...findRow(view, reading) };
+  if (detail && paused) detail.statement = { ...detail.statement, ...findRow(view, reading) };
   if (!view.connection && (detail || known.query || !view.fingerprint)) return { ...known, detail };
   /** @type {{connections: Connection[]}} */
   const { connections } = await answers.getFresh("activity");
@@ -61,7 +60,9 @@ export function panelContent(view, reading, isLoading) {
   const framed = (/** @type {Child[]} */ [top, ...body]) => [top, html("div", { class: "body", "data-key": panelKey(view) }, body)];
   if (!reading) return framed([header(panelName(view), ""), missing("")]);
 
-  const scene = { ...reading, view };
+  // Figures are named for the calls that they were read for, until others arrive.
+  const { since, from, to, tag, application } = reading.view;
+  const scene = { ...reading, view: { ...view, since, from, to, tag, application } };
   const opened = isRead ? reading.panel : atHand(view, reading);
   const { incident, transaction } = opened;
   if (view.incident) return framed(incident ? incidentPanel(incident, scene) : [header("Incident", ""), missing("History does not have this incident.")]);
@@ -95,7 +96,7 @@ function atHand(view, reading) {
   ];
   return {
     key,
-    detail: statement && view.tab === "statements" ? { statement } : undefined,
+    detail: statement && { statement },
     query: statement?.query ?? named.find(({ fingerprint, query }) => fingerprint === view.fingerprint && query)?.query ?? undefined,
     connection: connections.find((one) => connectionKey(one) === view.connection),
     incident: incidents.find((one) => incidentKey(one) === view.incident),
@@ -108,8 +109,10 @@ function atHand(view, reading) {
  * @param {Reading} reading
  * @returns {Statement | undefined}
  */
-function findRow(view, { tables }) {
-  return tables.statements?.rows.statements.find((/** @type {Statement} */ one) => one.fingerprint === view.fingerprint && keyText(one) === keyText(view));
+function findRow(view, { tables, view: { tab } }) {
+  /** @type {Statement[]} */
+  const rows = tab === "statements" ? tables.statements?.rows.statements : [];
+  return rows.find((one) => one.fingerprint === view.fingerprint && keyText(one) === keyText(view));
 }
 
 /**

@@ -28,7 +28,7 @@ export class Panel {
   draw(view, reading, isLoading) {
     const [panel, key, focused] = [this.#element, panelKey(view), document.activeElement];
     const hadFocus = panel.contains(focused);
-    panel.hidden = !key;
+    if (panel.hidden !== !key) keepingInPlace(hadFocus ? this.#opener : focused, () => (panel.hidden = !key));
     panel.ariaLabel = panelName(view);
     patch(panel, key ? panelContent(view, reading, isLoading) : []);
     this.#guard();
@@ -49,4 +49,16 @@ export class Panel {
   #guard() {
     byId("main").inert = this.#covers.matches && !this.#element.hidden;
   }
+}
+
+/**
+ * The panel changes the width of all else, and so its height. The row that the reader is at must not move.
+ * @param {Element | null} row
+ * @param {() => void} change
+ */
+function keepingInPlace(row, change) {
+  const top = () => (row?.closest("tbody") ? row.getBoundingClientRect().top : 0);
+  const before = top();
+  change();
+  scrollBy(0, top() - before);
 }

@@ -3,8 +3,8 @@
 import { html, menu } from "../dom.js";
 import { approximate, duration } from "../format.js";
 import { parseSearch } from "../search.js";
-import { coveredName, spanQuery } from "../span.js";
-import { CLOSED, link, narrowing } from "../view.js";
+import { callsQuery, coveredName } from "../span.js";
+import { CLOSED, link } from "../view.js";
 import { emptyPeriod, row, rowLink, sorted, table, tableSummary, totalColumn } from "./table.js";
 
 /** @typedef {Callers & {group: string}} Rows */
@@ -27,7 +27,7 @@ export function callerLink(group, value) {
  * @param {Scene} scene
  */
 async function read({ view, status, answers }) {
-  const query = { ...spanQuery(view), ...narrowing(view), search: parseSearch(view.search).namesAsTyped };
+  const query = { ...callsQuery(view), search: parseSearch(view.search).namesAsTyped };
   /** @type {(group: string) => Promise<Rows>} */
   const by = async (group) => ({ ...(await answers.get("callers", { ...query, by: group })), group });
   if (groups(status).includes(view.group)) return by(view.group);

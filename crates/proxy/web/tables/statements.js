@@ -6,7 +6,7 @@ import { html } from "../dom.js";
 import { findingBadge, findingsOf } from "../findings.js";
 import { counted, duration, exact, loginName } from "../format.js";
 import { findFingerprints, matcher, searchQuery } from "../search.js";
-import { coveredName, isAllTime, spanQuery } from "../span.js";
+import { callsQuery, coveredName, isAllTime } from "../span.js";
 import { sqlLine } from "../sql.js";
 import { narrowing, narrowingName, opening } from "../view.js";
 import { emptyPeriod, emptyState, row, rowLink, sorted, sorting, table, tableSummary, totalColumn } from "./table.js";
@@ -22,35 +22,49 @@ import { emptyPeriod, emptyState, row, rowLink, sorted, sorting, table, tableSum
 /** The most statements that a paused page holds. */
 const MAX_HELD = 5000;
 
-/** @type {Tab<Rows> & {readAll: typeof readAll}} */
-export const statements = { name: "Statements", hint: "Search words, SQL, fingerprint, db:NAME", read, readAll, draw };
+/** @type {Tab<Rows>} */
+export const statements = { name: "Statements", hint: "Search words, SQL, fingerprint, db:NAME", read, draw };
+
+/**
+ * What a paused page sorts and searches.
+ * @param {Scene} scene
+ * @returns {Promise<Statements>}
+ */
+export function readAll({ view, answers }) {
+  return answers.get("statements", { ...callsQuery(view), limit: String(MAX_HELD) });
+}
 
 /**
  * @param {Scene} scene
- * @param {Rows} [held]
+ * @returns {Promise<Rows>}
  */
-async function read(scene, held) {
-  const { view, answers, limit } = scene;
+async function read(scene) {
+  const { view, answers, limit, paused } = scene;
   const asked = { ...searchQuery(view.search), ...sorting(layout(scene, 0), view), limit: String(limit) };
-  if (held && JSON.stringify(held.asked) === JSON.stringify(asked)) return held;
-  if (held) {
-    const [all, found] = await Promise.all([readAll(scene), findFingerprints(scene)]);
-    const byKey = new Map([...all.statements, ...held.statements].map((statement) => [keyText(statement), statement]));
-    return { ...held, statements: [...byKey.values()], matched: all.matched, asked: { search: "" }, found, matchedEver: 0 };
-  }
+  if (paused) return readPaused(scene, paused, asked);
   /** @type {Statements} */
-  const answer = await answers.get("statements", { ...spanQuery(view), ...narrowing(view), ...asked });
+  const answer = await answers.get("statements", { ...callsQuery(view), ...asked });
   const mayBeThePeriod = answer.matched === 0 && !isAllTime(view);
   const ever = mayBeThePeriod ? await answers.get("statements", { ...narrowing(view), ...searchQuery(view.search), limit: "0" }) : answer;
   return { ...answer, asked, found: [], matchedEver: ever.matched };
 }
 
 /**
+ * The rows that were shown keep their figures. The others are from the moment after.
  * @param {Scene} scene
- * @returns {Promise<Statements>}
+ * @param {Reading} paused
+ * @param {Query} asked
+ * @returns {Promise<Rows>}
  */
-function readAll({ view, answers }) {
-  return answers.get("statements", { ...spanQuery(view), ...narrowing(view), limit: String(MAX_HELD) });
+async function readPaused(scene, paused, asked) {
+  const isSame = (/** @type {Query} */ a, /** @type {Query} */ b) => JSON.stringify(a) === JSON.stringify(b);
+  const wasShown = paused.view.tab === "statements" && isSame(callsQuery(paused.view), callsQuery(scene.view));
+  /** @type {Rows | undefined} */
+  const shown = wasShown ? paused.tables.statements?.rows : undefined;
+  if (shown && isSame(shown.asked, asked)) return shown;
+  const [all, found] = await Promise.all([readAll(scene), findFingerprints(scene)]);
+  const byKey = new Map([...all.statements, ...(shown?.statements ?? [])].map((statement) => [keyText(statement), statement]));
+  return { ...(shown ?? all), statements: [...byKey.values()], matched: all.matched, asked: { search: "" }, found, matchedEver: 0 };
 }
 
 /**

@@ -9,7 +9,7 @@ import { statements } from "./statements.js";
 import { emptyState } from "./table.js";
 import { transactions } from "./transactions.js";
 
-/** @type {Record<string, Tab<any>> & {statements: typeof statements}} */
+/** @type {Record<string, Tab<any>>} */
 export const TABS = { statements, routes, transactions, connections, compare };
 
 /**

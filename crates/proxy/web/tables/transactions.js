@@ -3,9 +3,9 @@
 import { html } from "../dom.js";
 import { approximate, duration, exact, loginName, percent } from "../format.js";
 import { searchQuery } from "../search.js";
-import { coveredName, spanQuery } from "../span.js";
+import { callsQuery, coveredName } from "../span.js";
 import { sqlLine } from "../sql.js";
-import { narrowing, opening } from "../view.js";
+import { opening } from "../view.js";
 import { emptyPeriod, row, rowLink, sorted, table, tableSummary, totalColumn } from "./table.js";
 
 /** The browser sorts these, the heaviest. */
@@ -31,7 +31,7 @@ export function transactionKey({ upstream, database, user, statements, more_stat
  * @returns {Promise<Transactions>}
  */
 function read({ view, answers }) {
-  return answers.get("transactions", { ...spanQuery(view), ...narrowing(view), ...searchQuery(view.search), limit: String(MAX_READ) });
+  return answers.get("transactions", { ...callsQuery(view), ...searchQuery(view.search), limit: String(MAX_READ) });
 }
 
 /**
