@@ -44,6 +44,7 @@ class Page {
     addEventListener("hashchange", () => this.#navigated());
     document.addEventListener("visibilitychange", () => this.#schedule(0));
     byId("pause").addEventListener("click", () => this.#togglePause());
+    new ResizeObserver(() => document.documentElement.style.setProperty("--top", `${byId("bars").offsetHeight}px`)).observe(byId("bars"));
     this.#navigated();
   }
 
@@ -119,7 +120,7 @@ class Page {
     const answers = (this.#answers = paused?.answers ?? this.#answers.next());
     const isLatest = () => turn === this.#turn;
     try {
-      const health = await readHealth(answers);
+      const health = await readHealth(answers, view);
       if (!isLatest()) return;
       this.#drawHealth(health);
       const reading = await read({ ...health, view, limit: this.#limit, answers, paused }, this.#shown);
@@ -140,7 +141,7 @@ class Page {
     this.#schedule(REFRESH_MS);
   }
 
-  /** @param {Pick<Scene, "status" | "incidents" | "now">} health */
+  /** @param {Health} health */
   #drawHealth(health) {
     const { status } = health;
     drawPulse(...pulse(health, this.#paused?.time));

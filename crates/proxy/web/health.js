@@ -6,8 +6,6 @@ import { incidentKey, incidentLink, incidentName, incidentSummary, incidentTime,
 import { rowsFor } from "./reading.js";
 import { CLOSED, ignoredNames, link } from "./view.js";
 
-/** @typedef {Pick<Scene, "status" | "incidents" | "now">} Health */
-
 /**
  * The state of the dot in the header, and the words beside it.
  * @param {Health} health

@@ -6,20 +6,24 @@ type View = typeof import("./view.js").DEFAULTS;
 /** In milliseconds since the epoch. */
 type Span = { from: number; to: number };
 
-/** What every part of the page may know, for reading and for drawing. */
-interface Scene {
-  view: View;
-  /** How many rows the reader has asked for. */
-  limit: number;
-  answers: import("./api.js").Answers;
-  /** What was shown when the page was paused. */
-  paused: Reading | null;
+/** What says whether all is well. */
+interface Health {
   status: Status;
   /** By the proxy's clock, in milliseconds since the epoch. */
   now: number;
   /** Those of the last minutes, whatever the period. */
   incidents: Incident[];
   findings: Finding[];
+}
+
+/** What every part of the page may know, for reading and for drawing. */
+interface Scene extends Health {
+  view: View;
+  /** How many rows the reader has asked for. */
+  limit: number;
+  answers: import("./api.js").Answers;
+  /** What was shown when the page was paused. */
+  paused: Reading | null;
 }
 
 /** One of the tables, with its rows `T`. */

@@ -11,28 +11,29 @@ const RECENT_INCIDENTS = "5m";
 const BUILT_IN_SPLITS = ["statement", "application", "database", "user", "upstream"];
 
 /**
- * What says whether all is well. It is quick, and comes first.
+ * It is quick, and comes first.
  * @param {import("./api.js").Answers} answers
+ * @param {View} view
+ * @returns {Promise<Health>}
  */
-export async function readHealth(answers) {
-  const [status, { incidents }, { taken }] = await Promise.all([
+export async function readHealth(answers, view) {
+  const [status, { incidents }, { taken }, { findings }] = await Promise.all([
     answers.getFresh("status"),
     answers.getFresh("incidents", { since: RECENT_INCIDENTS }),
     // The browser's clock may differ from the proxy's.
     answers.getFresh("history", { since: "1s" }),
+    answers.getFresh("findings", callsQuery(view)),
   ]);
-  return /** @type {Pick<Scene, "status" | "incidents" | "now">} */ ({ status, incidents, now: Date.parse(taken) });
+  return { status, incidents, findings, now: Date.parse(taken) };
 }
 
 /**
- * @param {Omit<Scene, "findings">} start
+ * @param {Scene} scene
  * @param {Reading | null} shown
  * @returns {Promise<Reading>}
  */
-export async function read(start, shown) {
-  const { view, answers, paused } = start;
-  const { findings } = await answers.getFresh("findings", callsQuery(view));
-  const scene = { ...start, findings };
+export async function read(scene, shown) {
+  const { view, paused } = scene;
   const [rows, time] = [await TABS[view.tab].read(scene), paused?.time ?? Date.now()];
   const tables = { ...shown?.tables, [view.tab]: { question: question(view), rows, time } };
   const reading = { ...scene, time, tables, panel: shown?.panel ?? { key: "" } };

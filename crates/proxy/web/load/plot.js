@@ -39,7 +39,7 @@ export function plot({ points, layers, incidents, selected, pointed }, scene) {
   return [
     svg(
       "svg",
-      {},
+      { role: "none" },
       svg("svg", box, areas(points, layers, x, top)),
       svg("g", { "aria-hidden": "true" }, loadTicks(top), timeTicks(whole, x)),
       compared && band("baseline", compared.before, x),
