@@ -72,8 +72,9 @@ interface Incident {
   recovered: boolean | null;
 }
 
-interface Caller extends Record<"calls" | "errors" | "total_ms" | "requests", number> {
+interface Caller extends Record<"calls" | "errors" | "total_ms", number> {
   value: string;
+  requests: number | null;
   calls_per_request: number | null;
   ms_per_request: number | null;
   inferred: boolean;
@@ -85,7 +86,7 @@ interface Transaction extends Login, Record<"count" | "rollbacks" | "round_trips
   more_statements: boolean;
   callers: (Tagged & { count: number })[];
 }
-type Transactions = Covered & { transactions: Transaction[] };
+type Transactions = Covered & { transactions: Transaction[]; matched: number };
 
 type Figures = Record<"calls" | "errors" | "total_ms" | "mean_ms" | "p50_ms", number>;
 type Change = Named & { kind: string; regression: boolean; summary: string; before: Figures | null; after: Figures | null };

@@ -2,13 +2,13 @@
 
 import { readPanel } from "./panels/content.js";
 import { callsQuery, chartQuery } from "./span.js";
+import { loadSplits } from "./splits.js";
 import { readAll } from "./tables/statements.js";
 import { TABS } from "./tables/tabs.js";
 import { narrowing } from "./view.js";
 
 /** An incident stays at the top of the page for this long after its end. */
 const RECENT_INCIDENTS = "5m";
-const BUILT_IN_SPLITS = ["statement", "application", "database", "user", "upstream"];
 
 /**
  * It is quick, and comes first.
@@ -47,7 +47,7 @@ export async function read(scene, shown) {
  */
 export async function readLoad(scene) {
   const { view, answers, status } = scene;
-  const by = splits(status).includes(view.by) ? view.by : "statement";
+  const by = loadSplits(status).includes(view.by) ? view.by : "statement";
   const [{ incidents }, chart] = await Promise.all([
     answers.get("incidents", chartQuery(scene)),
     answers.get("history", { ...chartQuery(scene), ...narrowing(view), by }),
@@ -73,14 +73,6 @@ export function hold(reading) {
 export function rowsFor(reading, view) {
   const table = reading.tables[view.tab];
   return table?.question === question(view) ? table.rows : undefined;
-}
-
-/**
- * What the load can be stacked by.
- * @param {Status} status
- */
-export function splits({ tags }) {
-  return BUILT_IN_SPLITS.toSpliced(1, 0, ...tags.map((tag) => (BUILT_IN_SPLITS.includes(tag) ? `tag:${tag}` : tag)));
 }
 
 /** @param {View} view */

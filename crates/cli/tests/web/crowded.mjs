@@ -39,7 +39,7 @@ test("estimates are marked and counts are not", async () => {
   assert.match(await cell(page, hot, "p99"), /^~\d/);
   await hot.click();
   await page.getByText(/Estimated from \d+ of 1,000 calls\. With 95% confidence/).waitFor();
-  assert.match(await page.getByRole("region", { name: "Callers" }).textContent(), /reports~[\d,]+ calls/);
+  assert.match(await page.getByRole("region", { name: "Callers" }).textContent(), /reports1,000 calls/);
 });
 
 test("a connection leads to its statement's entry, whose names are folded", async () => {

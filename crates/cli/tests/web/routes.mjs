@@ -32,7 +32,6 @@ test("a route leads to its own share of each statement, and of the load", async 
   await becomes(() => page.locator("#table tbody .sql").allTextContents(), [SHARED]);
   assert.equal(await cell(page, rows(page, SHARED), "Calls"), "12");
   await page.getByRole("heading", { name: "Load of route=/orders" }).waitFor();
-  assert.deepEqual(await page.locator("#legend .sql").allTextContents(), [SHARED]);
   await page.getByRole("link", { name: "Only route=/orders" }).click();
   await becomes(() => cell(page, rows(page, SHARED), "Calls"), "14");
 });

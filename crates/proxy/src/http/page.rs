@@ -68,6 +68,7 @@ const FILES: &[(&str, &str, &str)] = &[
     web_file!("reading.js", SCRIPT),
     web_file!("search.js", SCRIPT),
     web_file!("span.js", SCRIPT),
+    web_file!("splits.js", SCRIPT),
     web_file!("sql.js", SCRIPT),
     web_file!("sqlstate.js", SCRIPT),
     web_file!("states.js", SCRIPT),

@@ -2,8 +2,8 @@
 
 import { merged } from "../charts.js";
 import { byId, menu, patch } from "../dom.js";
-import { splits } from "../reading.js";
 import { ends, selection, spanOf, within } from "../span.js";
+import { loadSplits } from "../splits.js";
 import { UNSELECTED, link, narrowingName } from "../view.js";
 import { Palette, legend } from "./legend.js";
 import { plot } from "./plot.js";
@@ -44,7 +44,7 @@ export class LoadChart {
   show({ chart, incidents, by }, scene) {
     const points = chart.points.filter(({ seconds }, index) => seconds >= SHORTEST_SECONDS || index < chart.points.length - 1);
     this.#shown = { chart: { ...chart, points }, incidents, by, scene };
-    const choices = splits(scene.status).map((split) => [split, `by ${split.replace(/^tag:/, "tag ")}`]);
+    const choices = loadSplits(scene.status).map((split) => [split, `by ${split.replace(/^tag:/, "tag ")}`]);
     patch(byId("split"), [menu("by", "Stack the load", choices, by)]);
     patch(byId("load-name"), [narrowingName(scene.view) ? `Load of ${narrowingName(scene.view)}` : "Load"]);
     this.#draw();

@@ -47,7 +47,7 @@ function figures({ statement, lifetime, isOutside, others = [], buckets = [], po
   return [
     isOutside && html("p", { class: "warning" }, html("b", {}, `No call finished ${spanName(view)}. `), "These are the figures of all time."),
     section(`Calls ${isOutside ? "in all time" : spanName(view)}${only}`, facts(totals(statement, earlierErrors))),
-    section("Latency", buckets.length > 0 && distributionChart(buckets, statement), facts(latency(statement)), ...caveats(statement)),
+    section("Latency", buckets.length > 0 && distributionChart(buckets, statement), facts(latency(statement)), ...caveats(statement, only !== "")),
     samples.length > 0 && section("Slow and failed calls", html("ul", { class: "samples" }, samples.map(sample))),
     points && section("History", html("div", { class: "pair" }, charts)),
     statement.errors > 0 ? section("Errors", errors(statement)) : earlierErrors && section("Errors outside this period", errors(earlierErrors)),
@@ -105,15 +105,17 @@ function latency(statement) {
   ];
 }
 
-/** @param {Statement} statement */
-function caveats({ estimate, recorded, calls, shared_time_calls }) {
+/**
+ * @param {Statement} statement
+ * @param {boolean} isNarrowed
+ */
+function caveats({ estimate, recorded, calls, shared_time_calls }, isNarrowed) {
+  const basis = isNarrowed
+    ? "~ Estimated, since the statement has other callers too: "
+    : `~ Estimated from ${exact(recorded)} of ${counted(calls, "call")}. With 95% confidence `;
   const between = (/** @type {number[]} */ range) => range.map(duration).join(" to ");
   return [
-    estimate &&
-      note(
-        `~ Estimated from ${exact(recorded)} of ${counted(calls, "call")}. With 95% confidence p50 is ` +
-          `${between(estimate.p50_ms)}, p95 ${between(estimate.p95_ms)} and p99 ${between(estimate.p99_ms)}.`,
-      ),
+    estimate && note(`${basis}p50 is ${between(estimate.p50_ms)}, p95 ${between(estimate.p95_ms)} and p99 ${between(estimate.p99_ms)}.`),
     shared_time_calls > 0 &&
       note(`${counted(shared_time_calls, "call")} finished together with others in one batch, and got an equal share of its time.`),
   ];
@@ -146,7 +148,8 @@ function errors({ errors_by_sqlstate, calls }) {
 
 /** @param {Statement} statement */
 function callers({ callers, estimate }) {
-  const about = estimate ? "~" : "";
+  const margin = estimate?.caller_calls_margin ?? 0;
+  const about = margin > 0 ? "~" : "";
   const whole = callers.reduce((sum, { total_ms }) => sum + total_ms, 0);
   const rows = callers.map((caller) => {
     const figures = `${about}${counted(caller.calls, "call")}, ${about}${duration(caller.total_ms)}`;
@@ -154,6 +157,6 @@ function callers({ callers, estimate }) {
   });
   return [
     html("ul", { class: "breakdown" }, rows),
-    estimate && note(`~ Each caller's calls are within ±${exact(estimate.caller_calls_margin)}, with 95% confidence.`),
+    margin > 0 && note(`~ Each caller's calls are within ±${exact(margin)}, with 95% confidence.`),
   ];
 }

@@ -4,10 +4,14 @@ import { html, menu } from "../dom.js";
 import { approximate, duration } from "../format.js";
 import { parseSearch } from "../search.js";
 import { callsQuery, coveredName } from "../span.js";
+import { tagSplits } from "../splits.js";
 import { CLOSED, link } from "../view.js";
 import { emptyPeriod, row, rowLink, sorted, table, tableSummary, totalColumn } from "./table.js";
 
 /** @typedef {Callers & {group: string}} Rows */
+
+/** The browser sorts these, the heaviest. The rest are one row. */
+const MAX_READ = 2000;
 
 /** @type {Tab<Rows>} */
 export const routes = { name: "Routes", hint: "Search names, db:NAME", read, draw };
@@ -27,11 +31,12 @@ export function callerLink(group, value) {
  * @param {Scene} scene
  */
 async function read({ view, status, answers }) {
-  const query = { ...callsQuery(view), search: parseSearch(view.search).namesAsTyped };
+  const { words, namesAsTyped } = parseSearch(view.search);
+  const query = { ...callsQuery(view), search: namesAsTyped, limit: words.length > 0 ? "" : String(MAX_READ) };
   /** @type {(group: string) => Promise<Rows>} */
   const by = async (group) => ({ ...(await answers.get("callers", { ...query, by: group })), group });
   if (groups(status).includes(view.group)) return by(view.group);
-  for (const tag of status.tags) {
+  for (const tag of tagSplits(status)) {
     const rows = await by(tag);
     if (rows.callers.some(({ value }) => value !== "(none)" && value !== "(other)")) return rows;
   }
@@ -47,7 +52,7 @@ function draw(answer, { view, status, limit }) {
   const choice = menu("group", "Group by", groups(status).map((name) => [name, name]), group);
   const advice = group === "application" && !view.group && "No call has a kept tag. Comments of sqlcommenter or Rails name routes.";
   const bar = html("div", { class: "options" }, html("label", {}, "One row for each ", choice), advice && html("span", { class: "none" }, advice));
-  const { words } = parseSearch(view.search);
+  const { words, names } = parseSearch(view.search);
   const matching = callers.filter(({ value }) => words.every((word) => value.toLowerCase().includes(word)));
   if (matching.length === 0) return [bar, emptyPeriod(view.search ? `No ${group} matches` : "No statement finished", view)];
 
@@ -58,6 +63,7 @@ function draw(answer, { view, status, limit }) {
     table(columns, view, rows),
     tableSummary(rows.length, matching.length, "row", [
       `${coveredName(answer, view)}.`,
+      names.length > 0 && "Requests are not counted for one database, user or upstream.",
       estimated && "The figures are estimates from sampled calls.",
       matching.some(({ inferred }) => inferred) && "~ marks requests that were inferred from pauses, since their calls had no trace or request id.",
     ]),
@@ -103,6 +109,6 @@ function ofRequests(field, name, format) {
 }
 
 /** @param {Status} status */
-function groups({ tags }) {
-  return [...new Set([...tags, "application"])];
+function groups(status) {
+  return [...tagSplits(status), "application"];
 }

@@ -147,7 +147,7 @@ function percentile(field) {
   const cell = (/** @type {Statement} */ statement) => {
     const [value, range] = [statement[field], statement.estimate?.[field]];
     if (!range) return [value === undefined ? "–" : duration(value)];
-    const title = `An estimate: between ${duration(range[0])} and ${duration(range[1])} with 95% confidence`;
+    const title = `An estimate: between ${duration(range[0])} and ${duration(range[1])}`;
     return [html("span", { title }, `~${duration(value)}`)];
   };
   return { field, name: field.slice(0, 3), cell };

@@ -45,7 +45,7 @@ function draw(answer, scene) {
   }
   const columns = layout(scene, all.reduce((sum, { total_ms }) => sum + total_ms, 0));
   const rows = sorted(columns, all, view).slice(0, limit).map((one) => row(columns, one, transactionKey(one)));
-  const remarks = [`of transaction ${coveredName(answer, view)}.`, all.length === MAX_READ && "These are the heaviest; search for others."];
+  const remarks = [`of transaction ${coveredName(answer, view)}.`, answer.matched > all.length && `These are the heaviest of ${exact(answer.matched)}; search for others.`];
   return [table(columns, view, rows), tableSummary(rows.length, all.length, "kind", remarks)];
 }
 
