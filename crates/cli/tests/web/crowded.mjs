@@ -26,8 +26,8 @@ test("only a hundred rows are drawn until more are asked for, and search reaches
   await page.getByRole("button", { name: "Show more" }).click();
   await becomes(() => rows(page).count(), 200);
 
-  const { statements } = await (await page.request.get(`${PAGE_URL}api/v1/statements?sort=calls`)).json();
-  const { fingerprint, query } = statements.at(-1);
+  const { statements } = await (await page.request.get(`${PAGE_URL}api/v1/statements?order=asc&limit=1`)).json();
+  const { fingerprint, query } = statements[0];
   await page.getByRole("searchbox").fill(fingerprint);
   await becomes(() => rows(page).locator(".sql").allTextContents(), [query]);
 });

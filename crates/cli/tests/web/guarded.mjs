@@ -35,8 +35,8 @@ test("a table named with HTML is text in the table, the findings, the panel, the
 
   await page.getByRole("link", { name: "Routes" }).click();
   await page.getByLabel("Stack the load").selectOption("route");
-  await page.locator("#legend").getByRole("link", { name: "<marquee>" }).waitFor();
-  await page.locator("#table .route").getByText("<marquee>").waitFor();
+  await page.locator("#legend").getByRole("link", { name: "<marquee>", exact: true }).waitFor();
+  await page.locator("#table .route").getByText("<marquee>", { exact: true }).waitFor();
   await assertNoMarkup();
 
   await page.getByRole("link", { name: "Connections" }).click();

@@ -44,7 +44,7 @@ test("a transaction shows its statements, and leads to them", async () => {
   await rows(page, "pg_sleep").click();
   await page.reload();
   const steps = page.getByRole("region", { name: "Statements, in order of first use" }).getByRole("listitem");
-  await becomes(() => steps.allTextContents(), [`${SHARED}Once in each`, "SELECT pg_sleep($1)3 times in each"]);
+  await becomes(() => steps.allTextContents(), [`${SHARED}Once in each`, "SELECT pg_sleep($1)3 times on average"]);
   await steps.getByRole("link").first().click();
   await becomes(() => page.locator("#detail .sql.block").textContent(), SHARED);
 });

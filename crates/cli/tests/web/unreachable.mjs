@@ -11,6 +11,6 @@ test("the first screen says that the server is unreachable, also once clients st
   await page.goto(PAGE_URL);
   await page.getByRole("heading", { name: "Server unreachable on main (127.0.0.1:" }).waitFor();
   await page.getByText("No statement has reached the server").waitFor();
-  await page.getByText(/the last login, at [\d:]+, failed/).waitFor();
+  await page.getByRole("region", { name: "Incidents" }).getByText(/the last login, at [\d:]+, failed/).waitFor();
   await becomes(() => page.getByRole("status").textContent(), "Server unreachable");
 });

@@ -18,7 +18,7 @@ export function transactionPanel(transaction, { view, status }) {
       "li",
       {},
       html("a", { href: opening({ upstream, database, user, fingerprint }) }, sqlLine(query)),
-      html("p", { class: "remark" }, calls === count ? "Once in each" : `${approximate(calls / count)} times in each`),
+      html("p", { class: "remark" }, calls === count ? "Once in each" : `${approximate(calls / count)} times on average`),
     ),
   );
   const figures = [
