@@ -10,6 +10,7 @@ use pgtally_stats::Snapshot;
 use crate::api::{Access, Api, MAX_SNAPSHOT_BYTES, Proxies};
 use crate::capture::{self, CaptureOptions};
 use crate::input::Input;
+use crate::output::complain;
 use crate::window::Window;
 
 const SOURCES_AT_ONCE: usize = 16;
@@ -44,6 +45,11 @@ pub fn merged(
             }
             anyhow::Ok(())
         })?;
+    }
+    if window.is_some() && merged.started() == merged.taken() {
+        complain(format_args!(
+            "warning: history does not reach that span, so its traffic is unknown"
+        ));
     }
     Ok(merged)
 }

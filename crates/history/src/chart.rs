@@ -242,7 +242,7 @@ impl<'a> ChartBuilder<'a> {
             points.push(sum.point(time, length, self.split.map(|_| &heaviest[..])));
             start = end;
         }
-        let taken = start.min(now);
+        let taken = if points.is_empty() { self.span.end } else { start }.min(now);
         let load =
             |nanos: u64| nanos as f64 / taken.saturating_sub(started).max(MILLISECOND) as f64;
         let rest = heaviest.iter().fold(all_busy, |rest, (_, nanos)| rest.saturating_sub(*nanos));

@@ -171,7 +171,9 @@ fn diff_compares_before_and_after_a_moment() {
     assert_eq!((output.status.code(), &change["kind"]), (Some(1), &json!("slower")));
     assert_eq!([&change["before"]["calls"], &change["after"]["calls"]], [25, 25]);
     let too_early = ["diff", "--before", "..2020-01-01", "--after", &after, "--check"];
-    assert_eq!(pgtally(&proxy, &too_early).output().unwrap().status.code(), Some(2));
+    let refused = pgtally(&proxy, &too_early).output().unwrap();
+    assert_eq!(refused.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("does not reach that span"));
     let report = run(&mut pgtally(&proxy, &["report", "--from", &start, "--to", &deploy]));
     assert!(report.starts_with("25 calls"), "{report}");
 }

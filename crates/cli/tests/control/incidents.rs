@@ -144,6 +144,7 @@ fn a_reader_that_goes_on_reading_stays_the_root_and_many_others_hide_no_migratio
     let mut readers = [(); 20].map(|()| connect(&proxy, "reader"));
     readers.iter_mut().for_each(|reader| drop(reader.query("BEGIN; SELECT id FROM ledger")));
     let migration = queue(&proxy, "migration", "ALTER TABLE ledger ADD note text", 1);
+    readers[0].query("SELECT pg_sleep(0) FROM ledger");
     readers[0].send(Batch::new().query("SELECT pg_sleep(60) FROM ledger"));
     let victims = queue(&proxy, "web", "SELECT n FROM ledger", 3);
 
@@ -153,6 +154,8 @@ fn a_reader_that_goes_on_reading_stays_the_root_and_many_others_hide_no_migratio
     assert_eq!([holders[0], *last], [readers[0].backend_pid(), migration[0].backend_pid()]);
     assert!(roots(&victims).is_superset(&holders.iter().copied().collect()), "{incident}");
     assert!(incident["blockers"][0]["blocked_by"].is_null(), "{incident}");
+    let statements = ["BEGIN", "SELECT id FROM ledger", "SELECT pg_sleep($1) FROM ledger"];
+    assert_eq!(incident["blockers"][0]["statements"], Value::from(statements.to_vec()));
     readers[0].cancel(proxy.port());
 }
 

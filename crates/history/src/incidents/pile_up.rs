@@ -1,7 +1,7 @@
 //! The record of one pile-up, which grows while it lasts.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use pgtally_observe::{Step, Work};
@@ -82,11 +82,9 @@ impl PileUp {
     }
 
     pub fn describe(&self, incident: &mut Incident) {
-        let blockers =
-            self.blockers.iter().map(|Transaction { blocker, statements, .. }| Blocker {
-                statements: statements.iter().map(|text| text.shown.to_string()).collect(),
-                ..blocker.clone()
-            });
+        let blockers = self.blockers.iter().map(|Transaction { blocker, statements, .. }| {
+            Blocker { statements: distinct(statements), ..blocker.clone() }
+        });
         let victims = self.victims.iter().map(|(text, database, peak)| Victim {
             database: database.to_string(),
             fingerprint: text.fingerprint,
@@ -141,6 +139,12 @@ impl Text {
             whole: work.scope.id(step.whole().0),
         }
     }
+}
+
+/// One that has finished may be running again.
+fn distinct(texts: &[Text]) -> Vec<String> {
+    let mut seen = HashSet::new();
+    texts.iter().filter(|text| seen.insert(text.whole)).map(|text| text.shown.to_string()).collect()
 }
 
 fn blame(blockers: &[Blocker]) -> String {

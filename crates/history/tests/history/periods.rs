@@ -55,6 +55,11 @@ fn any_span_has_exactly_the_calls_of_the_time_that_it_says_it_covers() {
         };
         assert!(from.abs_diff(snapshot.started()) < period && snapshot.taken() - to < period);
     }
+    let before_history = world.chart(between(START - DAY, START - HOUR), None);
+    assert_eq!(
+        (before_history.points, &*before_history.taken),
+        (vec![], "2027-01-15T07:00:00.000Z")
+    );
     for (span, step) in [(HOUR, 10.0), (6 * HOUR, 60.0), (30 * DAY, 3600.0)] {
         let points = world.chart(world.last(span), None).points;
         let calls: u64 = points.iter().map(|point| point.calls).sum();
