@@ -122,6 +122,8 @@ fn month() -> Outcome {
             each(&|span| drop(history.chart(span, &all, split.as_ref(), &[], end)))
         );
     }
+    let expiry = timed(|| assert!(history.write_as(PERIOD, end + 2 * HOUR)));
+    println!("the daily write that deletes unused text: {}", spread(vec![expiry]));
     println!("memory at its peak: {}", peak_memory()?);
     Ok(())
 }

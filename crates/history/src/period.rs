@@ -172,7 +172,7 @@ impl Periods {
         period.keep_within(self.bound);
 
         for call in &pending.carried {
-            let to = call.finished.min(key.start);
+            let to = call.started.saturating_add(call.nanos).min(key.start);
             let period = self.by_key.entry(key).or_default();
             period.see(key.start.max(key.reset.min(call.finished)), call.finished);
             let earlier = to.saturating_sub(call.started).cast_signed();

@@ -58,7 +58,22 @@ pub struct Carried {
     pub label: Arc<Label>,
     pub pid: Option<i32>,
     pub started: u64,
+    /// If it shared its time with others, its share may have passed well before it `finished`.
+    pub nanos: u64,
     pub finished: u64,
+}
+
+impl Carried {
+    /// Takes in a share that ends where this begins, so that a long pipeline needs one record.
+    pub(crate) fn extend_back(&mut self, earlier: &Carried) -> bool {
+        let owner = |call: &Carried| (call.pid, call.finished, call.label.hash);
+        let is_adjacent =
+            owner(self) == owner(earlier) && earlier.started + earlier.nanos == self.started;
+        if is_adjacent {
+            (self.started, self.nanos) = (earlier.started, self.nanos + earlier.nanos);
+        }
+        is_adjacent
+    }
 }
 
 impl Pending {

@@ -79,6 +79,23 @@ fn among_connections_without_a_pid_one_that_finishes_hides_no_other() {
 }
 
 #[test]
+fn calls_that_finish_together_are_one_connections_load() {
+    let mut world = World::new();
+    let mut observer = Observer::new(Default::default(), Default::default(), &world.registry, 2);
+    let mut connection = observer.open(Identity::new("main".into(), "shop", "app"), START);
+    let query = b"Q\0\0\0\x24TABLE t;TABLE t;TABLE t;TABLE u\0";
+    observer.saw(&mut connection, Side::Client, query, START);
+    world.wait(35 * SECOND);
+    let answer = [&b"C\0\0\0\x0dSELECT 1\0".repeat(4)[..], b"Z\0\0\0\x05I"].concat();
+    observer.saw(&mut connection, Side::Server, &answer, world.now);
+    world.wait(MINUTE);
+    assert_eq!(
+        loads(&world.chart(between(START, START + 40 * SECOND), None)),
+        [1.0, 1.0, 1.0, 0.5]
+    );
+}
+
+#[test]
 fn a_long_call_reaches_periods_that_were_summed_up_long_ago() {
     let mut world = World::new();
     world.tags = [("route", "/report")].into_iter().collect();

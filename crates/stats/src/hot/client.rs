@@ -1,9 +1,11 @@
+use std::ops::Range;
 use std::sync::Arc;
 
 use pgtally_sql::{Fingerprint, Tags};
 
 use super::callers::Labels;
 use crate::aggregate::Label;
+use crate::call::Call;
 use crate::requests::Request;
 use crate::scope::Scope;
 
@@ -20,6 +22,8 @@ pub struct Client {
     /// The request of its calls that have no id.
     pub(super) request: Request,
     pub(super) last: Option<LastCall>,
+    /// The time that the latest calls that finished together have shared so far.
+    shared: Range<u64>,
 }
 
 /// The latest call, which a further batch of its portal makes longer.
@@ -63,7 +67,28 @@ impl Client {
     pub(crate) fn new(scope: Arc<Scope>) -> Self {
         let application = Label::new("", Tags::default());
         let (label, request) = (Arc::clone(&application), Request::default());
-        Self { scope, application, label, transaction_label: None, pid: None, request, last: None }
+        Self {
+            scope,
+            application,
+            label,
+            transaction_label: None,
+            pid: None,
+            request,
+            last: None,
+            shared: 0..0,
+        }
+    }
+
+    /// When a call's time began to pass. Calls that finish together ran one after another, so
+    /// their shares are laid end to end.
+    #[inline]
+    pub(super) fn start_of(&mut self, call: &Call<'_>) -> u64 {
+        if !call.shared_time {
+            return call.started();
+        }
+        let end = if self.shared.end == call.finished { self.shared.start } else { call.finished };
+        self.shared = end.saturating_sub(call.nanos)..call.finished;
+        self.shared.start
     }
 
     /// Sets the label for a call with `tags`.

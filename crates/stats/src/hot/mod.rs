@@ -84,7 +84,7 @@ impl Recorder {
             }
         };
         let Shared { table, sampling, requests, .. } = &*self.shared;
-        let is_slow = sampling.is_slow(call.nanos);
+        let (is_slow, started) = (sampling.is_slow(call.nanos), client.start_of(call));
         client.set_tags(call.tags, &mut self.labels);
         let Cache { slots, new_watches } = &mut *lock(&self.cache.0);
         let slot = slots.slot(table, &client.scope, call.query, is_slow);
@@ -108,7 +108,7 @@ impl Recorder {
                 requests.follow(key, step);
             }
         }
-        slot.note_call(label, client.pid, call);
+        slot.note_call(label, client.pid, call, started);
         client.last = Some(LastCall { fingerprint, nanos: call.nanos, weight, has_failed });
         if slot.is_due() {
             slot.flush(table);
@@ -135,7 +135,8 @@ impl Recorder {
                 slot.count_unseen(batch.nanos);
             }
         }
-        slot.note_call(&client.label, client.pid, batch);
+        let started = client.start_of(batch);
+        slot.note_call(&client.label, client.pid, batch, started);
         match batch.request() {
             None => client.request.add_rows(id, batch),
             Some(key) => requests.with(key, |request| request.add_rows(id, batch)),

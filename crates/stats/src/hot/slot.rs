@@ -92,11 +92,16 @@ impl Slot {
 
     /// Keeps a call that is among the slowest, has failed, or began before the period.
     #[inline]
-    pub fn note_call(&mut self, label: &Arc<Label>, pid: Option<i32>, call: &Call<'_>) {
-        let is_carried =
-            call.finished.wrapping_sub(call.nanos) < self.period_end.wrapping_sub(PERIOD);
+    pub fn note_call(
+        &mut self,
+        label: &Arc<Label>,
+        pid: Option<i32>,
+        call: &Call<'_>,
+        started: u64,
+    ) {
+        let is_carried = started < self.period_end.wrapping_sub(PERIOD);
         if call.nanos > self.sample_floor || call.error.is_some() || is_carried {
-            self.keep_call(label, pid, call);
+            self.keep_call(label, pid, call, started);
         }
     }
 
@@ -220,12 +225,14 @@ impl Slot {
     }
 
     #[cold]
-    fn keep_call(&mut self, label: &Arc<Label>, pid: Option<i32>, call: &Call<'_>) {
+    fn keep_call(&mut self, label: &Arc<Label>, pid: Option<i32>, call: &Call<'_>, started: u64) {
         let label = Arc::clone(label);
         let Call { finished, nanos, rows, trace_id, .. } = *call;
-        let started = finished.saturating_sub(nanos);
         if started < self.period_end - PERIOD {
-            self.carried.push(Carried { label: Arc::clone(&label), pid, started, finished });
+            let call = Carried { label: Arc::clone(&label), pid, started, nanos, finished };
+            if !self.carried.last_mut().is_some_and(|last| last.extend_back(&call)) {
+                self.carried.push(call);
+            }
         }
         let sqlstate = call.error.map(|code| Sqlstate::new(&code));
         self.samples.add(Sample { finished, nanos, rows, sqlstate, pid, label, trace_id });
