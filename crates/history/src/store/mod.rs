@@ -5,6 +5,7 @@
 //! periods, and short ones only at its ends.
 
 mod codec;
+mod encoding;
 mod events;
 mod read;
 mod retention;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use pgtally_stats::units::{HOUR, MINUTE, SECOND, nanos};
 use rusqlite::TransactionBehavior;
 
-use super::rows::{Detail, OTHER, Rows, StoredPeriod};
+use super::rows::{Detail, OTHER, Rows, StoredPeriod, TOTALS};
 use super::{Error, Store, used_bytes};
 use crate::settings::{MEMORY_BUDGET, Settings};
 use crate::usage::{Causes, Usages};
@@ -70,7 +70,7 @@ impl Rows<'_> {
 
     /// Its parts stay. Returns about how many rows went.
     fn delete(&self, period: &StoredPeriod) -> Result<u64, Error> {
-        self.run("DELETE FROM usage WHERE period = ?", [period.id])?;
+        self.delete_usage(period, [TOTALS, i64::MAX])?;
         self.run("DELETE FROM transactions WHERE period = ?", [period.id])?;
         self.run("DELETE FROM periods WHERE id = ?", [period.id])?;
         Ok(period.statements + 1)
@@ -137,10 +137,7 @@ impl Rows<'_> {
         let lighter = &ranked[ranked.len() / 2..];
         for &statement in lighter {
             usages.give_up(statement, Causes::MEMORY);
-            self.run(
-                "DELETE FROM usage WHERE (period, statement) = (?, ?)",
-                [period.id, statement],
-            )?;
+            self.delete_usage(period, [statement; 2])?;
         }
         self.put_usage(period, OTHER, &usages.other)?;
         let values = [usages.causes.0.into(), usages.rows.len() as i64, period.id];

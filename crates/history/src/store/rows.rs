@@ -15,6 +15,9 @@ use crate::usage::{Causes, Usage};
 /// In `usage.statement`: the sum of the statements that have no row, and the sum of all.
 pub(super) const OTHER: i64 = 0;
 pub(super) const TOTALS: i64 = -1;
+/// The low bits of `usage.id`. The others are the period's.
+const STATEMENT_BITS: u32 = 36;
+const MAX_STATEMENT: i64 = (1 << STATEMENT_BITS) - 2;
 
 /// How much of a [`Usage`] to read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,6 +51,12 @@ pub(super) struct Rows<'a> {
     pub version: FingerprintVersion,
     caller_ids: HashMap<u64, i64>,
     callers: HashMap<i64, Arc<Label>>,
+}
+
+impl StoredPeriod {
+    fn usage_ids(&self, statements: [i64; 2]) -> [i64; 2] {
+        statements.map(|id| self.id << STATEMENT_BITS | (id.min(MAX_STATEMENT) - TOTALS))
+    }
 }
 
 impl<'a> Rows<'a> {
@@ -104,9 +113,10 @@ impl<'a> Rows<'a> {
     ) -> Result<(), Error> {
         let mut query = self.db.prepare_cached(
             "SELECT statement, calls, errors, rows, total_ns, moved_ns, detail FROM usage
-             WHERE period = ? AND statement BETWEEN ? AND ?",
+             WHERE id BETWEEN ? AND ?",
         )?;
-        let (mut rows, mut usage) = (query.query([period.id, first, last])?, Usage::default());
+        let (mut rows, mut usage) =
+            (query.query(period.usage_ids([first, last]))?, Usage::default());
         while let Some(row) = rows.next()? {
             let statement = row.get(0)?;
             if !wanted(statement) {
@@ -154,8 +164,17 @@ impl<'a> Rows<'a> {
         let [calls, errors, rows, nanos] =
             [counters.calls, usage.sums.errors.total(), counters.rows, counters.nanos]
                 .map(u64::cast_signed);
-        let values = params![period.id, statement, calls, errors, rows, nanos, usage.moved, detail];
-        self.run("INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values).map(drop)
+        if statement > MAX_STATEMENT || period.id > i64::MAX >> STATEMENT_BITS {
+            return Err(Error::Damaged("its ids are used up"));
+        }
+        let [id, _] = period.usage_ids([statement; 2]);
+        let values = params![id, calls, errors, rows, nanos, usage.moved, detail];
+        self.run("INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?)", values).map(drop)
+    }
+
+    pub fn delete_usage(&self, period: &StoredPeriod, statements: [i64; 2]) -> Result<(), Error> {
+        self.run("DELETE FROM usage WHERE id BETWEEN ? AND ?", period.usage_ids(statements))
+            .map(drop)
     }
 
     pub fn statement(&self, id: i64) -> Result<Statement, Error> {

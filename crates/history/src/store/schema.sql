@@ -34,17 +34,18 @@ CREATE TABLE periods (
 ) STRICT;
 CREATE INDEX periods_by_parent ON periods (parent);
 
+-- SQLite fills pages completely only when rows are appended by a single integer key.
 CREATE TABLE usage (
-  period    INTEGER NOT NULL,
-  statement INTEGER NOT NULL,
+  id        INTEGER PRIMARY KEY,
+  period    INTEGER AS (id >> 36),
+  statement INTEGER AS ((id & 0xfffffffff) - 1),
   calls     INTEGER NOT NULL,
   errors    INTEGER NOT NULL,
   rows      INTEGER NOT NULL,
   total_ns  INTEGER NOT NULL,
   moved_ns  INTEGER NOT NULL,
-  detail    BLOB NOT NULL,
-  PRIMARY KEY (period, statement)
-) STRICT, WITHOUT ROWID;
+  detail    BLOB NOT NULL
+) STRICT;
 
 CREATE TABLE shapes (
   id         INTEGER PRIMARY KEY,

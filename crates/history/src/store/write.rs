@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use pgtally_sql::FingerprintVersion;
 use pgtally_stats::internal::Transactions;
-use pgtally_stats::units::{MINUTE, SECOND};
+use pgtally_stats::units::{HOUR, MINUTE, SECOND};
 use rusqlite::{TransactionBehavior, params};
 
 use super::rows::{Detail, OTHER, Rows, StoredPeriod, TOTALS, unsigned};
@@ -14,6 +14,9 @@ use crate::period::{Key, Period, Running};
 use crate::settings::Settings;
 use crate::span::floor;
 use crate::usage::{Causes, Usage, Usages};
+
+/// Periods of these lengths are most of the file. They keep so many slow calls, and one failure.
+const FEWER_SAMPLES: [(u64, usize); 2] = [(MINUTE, 1), (HOUR, 2)];
 
 /// What one transaction writes.
 pub(crate) struct Batch<'a> {
@@ -124,9 +127,10 @@ impl Rows<'_> {
                     known.merge(usage);
                     Cow::Owned(known)
                 });
-                // Minutes are most of the file. The hour has the slowest of all of them.
-                if period.length == MINUTE && usage.sums.samples.as_slice().len() > 1 {
-                    usage.to_mut().sums.samples.keep(1, 1);
+                if let Some(&(_, slowest)) = FEWER_SAMPLES.iter().find(|one| one.0 == period.length)
+                    && usage.sums.samples.as_slice().len() > slowest
+                {
+                    usage.to_mut().sums.samples.keep(slowest, 1);
                 }
                 self.put_usage(&period, statement, &usage)?;
             }
