@@ -145,7 +145,9 @@ impl<'a> ChartBuilder<'a> {
         let (matching, split, is_filtered) =
             (reader.matching(self.filter)?, self.split, self.is_filtered());
         let by_caller = matches!(split, Some(Split::Application | Split::Tag(_)));
-        let detail = if by_caller { Detail::WithoutHistogram } else { Detail::Columns };
+        let (filter, mut has_unlisted) = (self.filter, false);
+        let detail =
+            if by_caller || filter.narrows() { Detail::WithoutHistogram } else { Detail::Columns };
         let mut values = HashMap::new();
         for period in reader.periods(span, reset, self.step)? {
             let (sum, mut busy) = (self.sum(period.start, period.length), Vec::new());
@@ -156,6 +158,8 @@ impl<'a> ChartBuilder<'a> {
                 continue;
             }
             reader.each_usage(&period, &matching, detail, |id, usage| {
+                has_unlisted |= filter.narrows() && usage.has_unlisted_callers();
+                let usage = &*usage.part(filter);
                 if is_filtered {
                     sum.usage.merge_totals(usage);
                 }
@@ -181,6 +185,9 @@ impl<'a> ChartBuilder<'a> {
             sum.forget_light_values();
             self.causes.add(period.causes);
         }
+        if has_unlisted {
+            self.causes.add(Causes::UNLISTED_CALLERS);
+        }
         if split == Some(&Split::Statement) {
             // Open periods may change the order, and bring the texts of their own statements.
             for (heavy, _) in self.heaviest(MAX_VALUES_OF_A_POINT) {
@@ -196,13 +203,15 @@ impl<'a> ChartBuilder<'a> {
 
     pub fn add_open(&mut self, start: u64, period: &Period) {
         let (filter, split, is_filtered) = (self.filter, self.split, self.is_filtered());
-        let (sum, mut texts) = (self.sum(start, 0), Vec::new());
+        let (sum, mut texts, mut has_unlisted) = (self.sum(start, 0), Vec::new(), false);
         if !is_filtered {
             sum.usage.merge_totals(&period.usages.other);
         }
         for (statement, usage) in
             period.rows().filter(|(s, _)| filter.matches(&s.scope, s.fingerprint, &s.text))
         {
+            has_unlisted |= filter.narrows() && usage.has_unlisted_callers();
+            let usage = &*usage.part(filter);
             sum.usage.merge_totals(usage);
             let Some(split) = split else { continue };
             match split.value_of(statement) {
@@ -217,6 +226,9 @@ impl<'a> ChartBuilder<'a> {
         }
         sum.forget_light_values();
         self.texts.extend(texts);
+        if has_unlisted {
+            self.causes.add(Causes::UNLISTED_CALLERS);
+        }
         if is_filtered || split.is_some() {
             self.causes.add(period.usages.causes);
         }

@@ -101,6 +101,7 @@ impl Period {
     pub fn merge(&mut self, other: &Period, wanted: impl Fn(&Statement) -> bool) {
         for (statement, usage) in other.rows().filter(|(statement, _)| wanted(statement)) {
             self.row(Some(statement)).merge(usage);
+            self.usages.limit_callers(&usage.sums);
         }
         self.usages.other.merge_totals(&other.usages.other);
         self.usages.causes.add(other.usages.causes);
@@ -169,6 +170,7 @@ impl Periods {
             None => row.sums.merge_totals(&pending.sums),
         }
         pending.transactions.iter().for_each(|ended| period.transactions.merge(ended));
+        period.usages.limit_callers(&pending.sums);
         period.keep_within(self.bound);
 
         for call in &pending.carried {

@@ -1,14 +1,19 @@
 //! What statements did in a period, or in several together.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use pgtally_stats::internal::{Aggregate, EVICTED, Label};
+use pgtally_stats::internal::{
+    Aggregate, CALLER_BUDGET, CallerRanking, EVICTED, Filter, Label, UNLISTED_CALLERS,
+};
 use pgtally_stats::units::MILLISECOND;
 
 /// The moved time of further callers counts for the statement only.
 const MAX_MOVED_CALLERS: usize = 32;
+/// With many statements the callers' budget grows, so that each can have one.
+const CALLER_BYTES_PER_ROW: usize = 512;
 
 /// One statement's part.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,9 +33,11 @@ pub(crate) struct Usages<K> {
     /// The sum of those that have no row.
     pub other: Usage,
     pub causes: Causes,
+    /// The most that the callers can have grown by since they were last measured.
+    new_caller_bytes: usize,
 }
 
-/// Why some statements are in `other`. The bits are stored, so each keeps its meaning.
+/// Why some calls are in `other`. The bits are stored, so each keeps its meaning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Causes(pub u8);
 
@@ -39,6 +46,8 @@ impl Causes {
     pub const MEMORY: Causes = Causes(2);
     pub const UNWRITTEN: Causes = Causes(4);
     pub const UNREADABLE: Causes = Causes(8);
+    /// It matters only to a question about callers, so no period is stored with it.
+    pub const UNLISTED_CALLERS: Causes = Causes(16);
 
     pub fn add(&mut self, more: Causes) {
         self.0 |= more.0;
@@ -47,6 +56,7 @@ impl Causes {
     pub fn sentences(self) -> impl Iterator<Item = &'static str> {
         let all = [
             (Self::TOO_MANY, EVICTED),
+            (Self::UNLISTED_CALLERS, UNLISTED_CALLERS),
             (
                 Self::MEMORY,
                 "History did not fit its memory, so the lightest statements are counted as other. Set history.path to keep it in a file.",
@@ -95,6 +105,23 @@ impl Usage {
         finished.chain(self.moved_by_caller.iter().map(|(label, nanos)| (&**label, *nanos)))
     }
 
+    /// The calls and the time of the callers that `filter` picks.
+    pub fn part(&self, filter: &Filter) -> Cow<'_, Usage> {
+        if !filter.narrows() {
+            return Cow::Borrowed(self);
+        }
+        let mut part = Usage { sums: filter.part_of(&self.sums).into_owned(), ..Usage::default() };
+        let moved = self.moved_by_caller.iter().filter(|(label, _)| filter.matches_caller(label));
+        moved.for_each(|(label, nanos)| part.move_time(label, *nanos));
+        Cow::Owned(part)
+    }
+
+    /// Whether some of its time is of no known caller.
+    pub fn has_unlisted_callers(&self) -> bool {
+        let moved = self.moved_by_caller.iter().fold(0, |sum, one| one.1.saturating_add(sum));
+        self.sums.callers.other_weight > 0 || moved != self.moved
+    }
+
     pub fn move_time(&mut self, caller: &Arc<Label>, nanos: i64) {
         self.moved = self.moved.saturating_add(nanos);
         self.move_callers_time(caller, nanos);
@@ -140,6 +167,26 @@ impl<K: Copy + Hash + Ord> Usages<K> {
         self.rows.entry(key).or_default()
     }
 
+    /// Follows each addition to a row. If the callers are over their budget, the lightest go.
+    pub fn limit_callers(&mut self, added: &Aggregate) {
+        let budget = CALLER_BUDGET.max(self.rows.len() * CALLER_BYTES_PER_ROW);
+        self.new_caller_bytes += added.callers.bytes();
+        if self.new_caller_bytes < budget / 4 {
+            return;
+        }
+        self.new_caller_bytes = 0;
+        let all = || self.rows.values().map(|usage| &usage.sums.callers);
+        if all().map(|callers| callers.bytes()).sum::<usize>() <= budget {
+            return;
+        }
+        // At time zero none is lighter for its age: all of a span matters alike.
+        let mut ranking = CallerRanking::new(0);
+        all().for_each(|callers| ranking.add(callers));
+        if let Some(cutoff) = ranking.cutoff(budget) {
+            self.rows.values_mut().for_each(|usage| usage.sums.callers.trim(cutoff));
+        }
+    }
+
     pub fn totals(&self) -> Usage {
         let mut totals = self.other.clone();
         self.rows.values().for_each(|usage| totals.merge_totals(usage));
@@ -169,6 +216,39 @@ impl<K: Copy + Hash + Ord> Usages<K> {
 
 impl<K> Default for Usages<K> {
     fn default() -> Self {
-        Self { rows: HashMap::new(), other: Usage::default(), causes: Causes::default() }
+        Self {
+            rows: HashMap::new(),
+            other: Usage::default(),
+            causes: Causes::default(),
+            new_caller_bytes: 0,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pgtally_stats::internal::{ONE_CALL, Share};
+
+    use super::*;
+
+    #[test]
+    fn the_lightest_callers_past_the_budget_are_summed() {
+        let mut sums = Aggregate::default();
+        for number in 0..100 {
+            let tags = ["a", "b", "c", "d", "e", "f", "g"].map(|key| (key, "x".repeat(128)));
+            let label = Label::new(&number.to_string(), tags.into_iter().collect());
+            sums.callers.add(Share::new(label, ONE_CALL, number, 0));
+        }
+        let mut usages = Usages::default();
+        for key in 0..2 * CALLER_BUDGET / sums.callers.bytes() {
+            usages.row(key).sums.merge(&sums);
+            usages.limit_callers(&sums);
+        }
+        let bytes: usize = usages.rows.values().map(|row| row.sums.callers.bytes()).sum();
+        assert!(bytes <= CALLER_BUDGET + CALLER_BUDGET / 4);
+        let first = &usages.rows[&0].sums.callers;
+        assert_eq!((first.weight(), first.nanos()), (100 * ONE_CALL, 4950));
+        let has = |nanos| first.listed.iter().any(|share| share.nanos == nanos);
+        assert!(has(99) && !has(0));
     }
 }

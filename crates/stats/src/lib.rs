@@ -89,7 +89,9 @@ pub mod internal {
     pub use crate::scope::{Id, Scope, shortened};
     pub use crate::series::{HandedSeries, TagSeries};
     pub use crate::settings::Settings;
-    pub use crate::snapshot::{CallerList, CallerSum, Detailed, EVICTED, Listing, Order};
+    pub use crate::snapshot::{
+        CallerList, CallerSum, Detailed, EVICTED, Listing, Order, UNLISTED_CALLERS,
+    };
     pub use crate::transactions::{
         Ended, Shape, Transaction, TransactionList, TransactionRow, TransactionSums, Transactions,
         Used,

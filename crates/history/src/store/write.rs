@@ -204,6 +204,7 @@ impl Rows<'_> {
                 OTHER => sum.other.merge_totals(usage),
                 _ => sum.row(statement).merge(usage),
             }
+            sum.limit_callers(&usage.sums);
             if sum.rows.len() > max_rows {
                 sum.thin(max_rows * 3 / 4, Causes::TOO_MANY);
             }

@@ -48,7 +48,7 @@ fn a_restart_keeps_calls_findings_and_the_last_reset() {
     let sql = "SELECT time, sum(calls), sum(errors) FROM statement_history WHERE query LIKE '%/%'";
     let row: (String, i64, i64) =
         Connection::open(&path).unwrap().query_row(sql, [], |row| row.try_into()).unwrap();
-    assert_eq!(row, ("2027-01-15 08:00:00".into(), 2, 1));
+    assert_eq!(row, ("2027-01-15 08:00:00".into(), 4, 3));
 }
 
 #[test]

@@ -17,7 +17,7 @@ pub const DAY: u64 = 24 * HOUR;
 pub struct World {
     pub registry: Arc<Registry>,
     pub history: History,
-    recorder: Recorder,
+    pub recorder: Recorder,
     pub client: Client,
     pub tags: Tags,
     pub now: u64,

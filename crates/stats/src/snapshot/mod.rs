@@ -22,7 +22,8 @@ pub(crate) use estimate::Latency;
 pub use format::{SNAPSHOT_VERSION, SnapshotError};
 pub(crate) use listing::Top;
 pub use listing::{Listing, Order};
-pub(crate) use narrow::{UNLISTED_CALLERS, has_unlisted_callers};
+pub use narrow::UNLISTED_CALLERS;
+pub(crate) use narrow::has_unlisted_callers;
 pub use statement::{Bucket, Caller, Detailed, Statement, Totals};
 
 use crate::aggregate::{Aggregate, Histogram, SampledCall};

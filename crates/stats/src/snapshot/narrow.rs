@@ -9,7 +9,7 @@ use crate::aggregate::{Aggregate, Dimension, Label, ONE_CALL, Scale};
 use crate::filter::Filter;
 use crate::scope::Scope;
 
-pub(crate) const UNLISTED_CALLERS: &str =
+pub const UNLISTED_CALLERS: &str =
     "Some calls are counted without their caller, as there were more callers than are kept.";
 
 impl Snapshot {
