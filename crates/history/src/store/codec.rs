@@ -445,7 +445,7 @@ mod tests {
         (c.recorded, c.bytes_out, c.max_idle_nanos) = (number(64), number(64), number(64));
         c.squared_nanos = u128::from(number(64)) * u128::from(number(64));
         (c.first_seen, c.last_seen) = (START - number(40), START + number(40));
-        usage.sums.errors.add(Sqlstate::new(b"40P01"), number(64));
+        usage.sums.errors.add(Sqlstate::new(b"40P01"), number(63) + 1);
         usage.moved_by_caller.push((Arc::clone(label), -number(63).cast_signed()));
         let mut sample =
             Sample::new(Arc::clone(label), START + number(20) * MILLISECOND, number(64));
