@@ -225,7 +225,11 @@ impl<C> Flow<C> {
         if segment.syn {
             // A capture may show a SYN after the bytes that follow it.
             let is_own = own.first.map_or(distance < 1 << 14, |first| first == segment.sequence);
-            return (!is_own).then_some(Verdict::Replaced);
+            // Some stacks use the same first number again. No SYN is repeated after data and a pause.
+            let is_anew = self.connection.is_some()
+                && from == Side::Client
+                && segment.time > self.last_seen.saturating_add(REORDERING);
+            return (is_anew || !is_own).then_some(Verdict::Replaced);
         }
         let peer = self.halves[from.other() as usize].next.zip(segment.acknowledges);
         let peer_distance = peer.map_or(0, |(next, sequence)| ahead(sequence, next).unsigned_abs());

@@ -13,8 +13,9 @@ use crate::packet::Segment;
 /// A closed connection is remembered for one to two generations.
 const GENERATION: u64 = 60 * SECOND;
 const GENERATION_SIZE: usize = 1 << 14;
-/// Around a closed connection's last sequence number: retransmissions, and its peer's last words.
-const STRAGGLERS: std::ops::Range<i32> = -(1 << 24)..1 << 17;
+/// How far from a closed connection's last sequence number its retransmissions and the bytes that
+/// were in flight can be.
+const STRAGGLERS: i32 = 1 << 24;
 const MAX_OPENED: usize = 16;
 /// A packet crosses a host well within this.
 const FORWARDING: u64 = SECOND / 100;
@@ -39,8 +40,15 @@ impl Closed {
     /// Whether the segment belongs to a connection that has closed.
     pub(super) fn has(&self, key: &Key, from: Side, segment: &Segment<'_>) -> bool {
         let positions = self.generations.iter().find_map(|generation| generation.get(key));
-        let end = positions.and_then(|positions| positions[from as usize]);
-        !segment.syn && end.is_some_and(|end| STRAGGLERS.contains(&ahead(segment.sequence, end)))
+        let Some(positions) = positions.filter(|_| !segment.syn) else { return false };
+        let Some(end) = positions[from as usize] else { return false };
+        let (distance, near) = (ahead(segment.sequence, end), -STRAGGLERS..STRAGGLERS);
+        let peer = positions[from.other() as usize].zip(segment.acknowledges);
+        let peer_distance = peer.map_or(0, |(end, sequence)| ahead(sequence, end));
+        // If both streams have moved on, it is a new connection whose SYN was lost.
+        near.contains(&distance)
+            && near.contains(&peer_distance)
+            && (distance < 0 || peer_distance <= 0)
     }
 }
 

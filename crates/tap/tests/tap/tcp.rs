@@ -94,6 +94,26 @@ fn a_port_is_reused() {
 }
 
 #[test]
+fn a_port_is_reused_with_the_same_or_with_nearby_sequence_numbers() {
+    let first = two_calls();
+    let second = |offset: u32| {
+        let mut talk = Conversation::new(40000);
+        talk.sequences = talk.sequences.map(|sequence| sequence + offset);
+        talk.wait(SECOND).connect().client("c").server("3").take()
+    };
+    let story = |parts: [&[Segment]; 2]| Tap::of(&parts.concat()).story();
+    assert_eq!(story([&first[..5], &second(0)]), [">a <1 unseen", ">c <3 unseen"]);
+    assert_eq!(story([&first, &second(30_000)[2..]]), [">a <1 >b <2 closed", ">c <3 unseen"]);
+}
+
+#[test]
+fn a_result_that_was_in_flight_at_a_reset_starts_no_connection() {
+    let mut talk = Conversation::new(40000);
+    talk.connect().client("a").send(0, RST, &[]).server(vec![0; 1 << 20]);
+    assert_eq!(Tap::of(&talk.segments).story(), [">a closed"]);
+}
+
+#[test]
 fn only_a_reset_with_the_next_sequence_number_closes() {
     let mut talk = Conversation::new(40000);
     let segments =
