@@ -16,8 +16,10 @@ use crate::packet::Segment;
 
 /// Acknowledged bytes are not sent again. This is how long a capture may take to show them.
 const REORDERING: u64 = SECOND / 4;
-/// Stamps that go back by more than this come from a clock that was set.
+/// Stamps that go back by more than this come from a clock that was set: any stamp, and one of a
+/// segment that certainly came last.
 const CLOCK_STEP: u64 = SECOND;
+const SMALL_CLOCK_STEP: u64 = SECOND / 100;
 const MAX_HELD_BYTES_PER_FLOW: usize = 8 << 20;
 const MAX_HELD_BYTES: usize = 64 << 20;
 
@@ -179,7 +181,7 @@ impl<C> Flow<C> {
         if let Some(verdict) = self.disown(from, segment, ledger) {
             return verdict;
         }
-        if segment.time < self.last_seen.saturating_sub(CLOCK_STEP) {
+        if self.clock_went_back(from, segment) {
             self.interrupt(ledger, streams);
             self.last_seen = 0;
         }
@@ -206,6 +208,14 @@ impl<C> Flow<C> {
             }
         }
         self.verdict()
+    }
+
+    fn clock_went_back(&self, from: Side, segment: &Segment<'_>) -> bool {
+        let follows_all = segment.length > 0
+            && self.halves[from as usize].next == Some(segment.sequence)
+            && self.halves[from.other() as usize].next == segment.acknowledges;
+        segment.time < self.last_seen.saturating_sub(CLOCK_STEP)
+            || follows_all && segment.time < self.time.saturating_sub(SMALL_CLOCK_STEP)
     }
 
     /// The verdict on a segment of some other connection. One stray is passed over; two in a row

@@ -165,11 +165,13 @@ fn a_client_may_have_the_servers_port_number() {
 
 #[test]
 fn a_clock_that_goes_back_makes_a_gap() {
-    let mut segments = two_calls();
-    segments[4..].iter_mut().for_each(|segment| segment.time -= HOUR);
-    let tap = Tap::of(&segments);
-    assert_eq!(tap.story(), [">a >gap <gap <1 >b <2 closed"]);
-    assert_eq!(tap.events()[4], Event::Bytes(Side::Client, b"b".to_vec(), segments[5].time));
+    for step in [HOUR, 128 * MILLISECOND] {
+        let mut segments = two_calls();
+        segments[4..].iter_mut().for_each(|segment| segment.time -= step);
+        let tap = Tap::of(&segments);
+        assert_eq!(tap.story(), [">a >gap <gap <1 >b <2 closed"]);
+        assert_eq!(tap.events()[4], Event::Bytes(Side::Client, b"b".to_vec(), segments[5].time));
+    }
 }
 
 #[test]
