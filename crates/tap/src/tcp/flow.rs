@@ -27,7 +27,7 @@ const MAX_HELD_BYTES: usize = 64 << 20;
 /// Linux retransmits at least every two minutes, and probes a quiet peer after two hours.
 const UNANSWERED_EXPIRY: u64 = 3 * 60 * SECOND;
 const BUSY_EXPIRY: u64 = 3 * 3600 * SECOND;
-const IDLE_EXPIRY: u64 = 48 * 3600 * SECOND;
+const IDLE_EXPIRY: u64 = 8 * 24 * 3600 * SECOND;
 /// This many retransmissions or keepalive probes without a reply mean that the peer is gone.
 const UNANSWERED: u8 = 5;
 
@@ -145,6 +145,18 @@ impl<C> Flow<C> {
             ledger.counts.unreachable +=
                 u64::from(self.halves[Side::Server as usize].first.is_none());
         }
+    }
+
+    /// Ends it after a long silence. Unless it was idle, a call may be missing.
+    pub(super) fn expire(
+        mut self,
+        ledger: &mut Ledger,
+        streams: &mut impl Streams<Connection = C>,
+    ) {
+        while self.skip_hole(ledger, streams) {}
+        let was_busy = self.connection.as_ref().is_some_and(|one| !streams.is_idle(one));
+        ledger.counts.gaps += u64::from(was_busy && self.in_gap == [false; 2]);
+        self.end(ledger, streams);
     }
 
     pub(super) fn has_expired(&self, now: u64, streams: &impl Streams<Connection = C>) -> bool {

@@ -195,7 +195,7 @@ impl<S: Streams> Reassembler<S> {
             self.checked_expiry = now;
             let expired: Vec<_> =
                 self.flows.extract_if(|_, flow| flow.has_expired(now, streams)).collect();
-            expired.into_iter().for_each(|(_, flow)| flow.end(&mut self.ledger, streams));
+            expired.into_iter().for_each(|(_, flow)| flow.expire(&mut self.ledger, streams));
         }
     }
 

@@ -181,9 +181,11 @@ fn silence_ends_a_connection_sooner_if_it_is_busy_or_its_peer_is_gone() {
         let mut tap = Tap::new(SERVER);
         tap.record.idle = idle;
         tap.feed(&segments[..5]).feed(&pick(&segments, &vec![4; repeats]));
-        tap.advance(segments[4].time + silence).story() == [">a <1"]
+        let is_open = tap.advance(segments[4].time + silence).story() == [">a <1"];
+        assert_eq!(tap.counts().gaps, u64::from(!is_open && !idle));
+        is_open
     };
-    assert!(is_open_after(true, 0, 47 * HOUR) && !is_open_after(true, 0, 49 * HOUR));
+    assert!(is_open_after(true, 0, 7 * 24 * HOUR) && !is_open_after(true, 0, 9 * 24 * HOUR));
     assert!(is_open_after(false, 0, 2 * HOUR) && !is_open_after(false, 0, 4 * HOUR));
     assert!(is_open_after(true, 5, 120 * SECOND) && !is_open_after(true, 5, 200 * SECOND));
 }
