@@ -85,6 +85,9 @@ pub fn read(mut captures: Vec<Input>, options: &CaptureOptions) -> Result<Snapsh
     // What a cut file lacks may have come after the cut.
     let is_useless = is_whole && snapshot.totals().calls == 0;
     match figures.diagnose(server) {
+        None if is_useless && figures.joined_connections > 0 => complain(format_args!(
+            "warning: {name}: no call was seen whole on the connections that began earlier: check the port, or capture for longer"
+        )),
         None => {}
         Some(fault) if is_useless && fault != Diagnosis::OnlyEncrypted => {
             bail!("{name}: {fault}")

@@ -28,6 +28,11 @@ impl Input {
     pub fn open(path: &Path) -> Result<Input> {
         let input = Input::peek(path).with_context(|| format!("cannot read {}", path.display()))?;
         ensure!(
+            !input.start.is_empty(),
+            "{} is empty, not a snapshot or a capture: whatever wrote it may have failed",
+            input.name()
+        );
+        ensure!(
             !COMPRESSED.iter().any(|magic| input.start.starts_with(magic)),
             "{} is compressed: unpack it into a pipe, and give - in its place",
             input.name()

@@ -196,10 +196,15 @@ fn a_useless_capture_gets_its_cause_and_a_remedy() {
     let web = Conversation::new(40000).connect().client("GET / HTTP/1.1\r\n").server("HTTP").take();
     report(&web, &[]).fails_with(&["not PostgreSQL's"]);
 
+    let joined = report(&web[3..], &[]);
+    assert_has(&joined.stderr, &["no call was seen", "check the port"]);
+    joined.success();
+
     let read = |file: &[u8]| outcome_with_input(&mut pgtally(&["report", "-"]), file);
     let short = Format { snap_length: 68, ..Format::default() };
     read(&short.file(&segments)).fails_with(&["snap length of 68", "-s 0"]);
     read(&Format { link: 105, ..short }.file(&segments)).fails_with(&["link type, 105"]);
+    read(b"").fails_with(&["is empty"]);
     read(b"\x1f\x8b\x08\0").fails_with(&["compressed"]);
 
     let mut tls = Conversation::new(40000);
