@@ -34,8 +34,7 @@ impl Streams for Check {
         connection.handshake.read(from, bytes);
         for &byte in bytes.iter().filter(|_| self.numbered) {
             let due = connection.due[from as usize].replace(byte.wrapping_add(1));
-            // A FIN takes a number, and nothing keeps a made-up peer from sending after it.
-            assert!(from == Side::Client || due.is_none_or(|due| due == byte));
+            assert!(due.is_none_or(|due| due == byte));
         }
     }
 

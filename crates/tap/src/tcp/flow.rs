@@ -299,8 +299,12 @@ impl<C> Flow<C> {
             return;
         }
         half.move_to(segment.end());
+        let follows_fin = std::mem::replace(&mut half.has_ended, segment.fin);
         self.time = self.time.max(segment.time);
         let time = self.time;
+        if follows_fin {
+            self.gap(from, ledger, streams);
+        }
         if segment.is_cut() {
             self.gap(from, ledger, streams);
         } else if let Some(new @ [_, ..]) =

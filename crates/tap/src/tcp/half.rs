@@ -24,6 +24,8 @@ pub(super) struct Half {
     /// The first and the furthest acknowledgement of bytes that have not been delivered.
     pub missed: Option<[Acknowledgement; 2]>,
     pub unanswered: u8,
+    /// The last number that was delivered is a FIN's.
+    pub has_ended: bool,
 }
 
 #[derive(Clone, Copy)]

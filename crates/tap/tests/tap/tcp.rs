@@ -140,6 +140,13 @@ fn the_server_answers_after_the_clients_fin() {
 }
 
 #[test]
+fn bytes_past_a_fin_do_not_continue_the_stream() {
+    let mut talk = Conversation::new(40000);
+    talk.connect().send(0, FIN | ACK, b"a").client("b");
+    assert_eq!(Tap::of(&talk.segments).story(), [">a >gap >b unseen"]);
+}
+
+#[test]
 fn a_connection_that_began_earlier_is_joined_at_its_first_bytes() {
     let tap = Tap::of(&two_calls()[4..]);
     assert_eq!((tap.story(), tap.counts().gaps), (vec!["<1 >b <2 closed".to_owned()], 0));
