@@ -3,6 +3,7 @@
 use pgtally_session::{Block, Event, Role, Statement};
 use pgtally_sql::Tags;
 use pgtally_stats::internal::{Call, Ended};
+use pgtally_stats::units::MILLISECOND;
 use pgtally_stats::{Client, Query, Recorder};
 
 use crate::identity::Identity;
@@ -32,7 +33,8 @@ impl Account {
                 recorder.count_batch(&mut self.client, &counted(&batch, &no_tags, now));
             }
             Event::IdleInTransaction { after, nanos } => {
-                let is_migration = self.held.has_changed_the_schema();
+                // It matters only for long pauses, and most are a turn of the network.
+                let is_migration = nanos > MILLISECOND && self.held.has_changed_the_schema();
                 recorder.count_idle(&mut self.client, query(after), nanos, is_migration, now);
             }
             Event::TransactionBlock(block) => self.block = Some(block),
