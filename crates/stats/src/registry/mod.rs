@@ -433,6 +433,9 @@ impl Registry {
     }
 }
 
+// The first release was, and all that it holds is behind locks that outlive a panic.
+impl std::panic::UnwindSafe for Registry {}
+
 impl fmt::Debug for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Registry")
