@@ -78,7 +78,7 @@ export function keyText(key) {
  * @param {string} route
  * @param {Query} query
  */
-function address(route, query) {
+export function address(route, query) {
   // Not relative to the document: fetch refuses an address that holds the token, as a bookmark's may.
   const url = new URL(`api/v1/${route}`, location.origin + location.pathname);
   url.search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));

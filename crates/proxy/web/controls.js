@@ -1,8 +1,9 @@
 // The fields that change the view: the search, the period, the selected span and the menus.
 
+import { address } from "./api.js";
 import { byId, html, patch } from "./dom.js";
 import { onOneLine } from "./search.js";
-import { ends, lengthName, lengthOf, selection } from "./span.js";
+import { callsQuery, ends, lengthName, lengthOf, selection } from "./span.js";
 import { TABS } from "./tables/tabs.js";
 import { UNSELECTED, currentView, link, narrowingName } from "./view.js";
 
@@ -59,6 +60,8 @@ export function drawControls(view) {
   }
   const button = (/** @type {Partial<View>} */ changes, /** @type {string} */ name) => html("a", { class: "button", href: link(changes) }, name);
   patch(byId("span-links"), [button({ zoom: view.zoom ? "" : "1" }, view.zoom ? "Zoom out" : "Zoom in"), button(UNSELECTED, "Clear")]);
+
+  byId("snapshot").setAttribute("href", address("snapshot", callsQuery(view)));
 
   const tabs = Object.entries(TABS).map(([tab, { name }]) => html("a", { href: link({ tab }), "aria-current": view.tab === tab && "page" }, name));
   patch(byId("tabs"), tabs);

@@ -35,8 +35,7 @@ test("a period has all of its statements, and none is partial", async () => {
 test("a scrolled table stays where it is while its order changes", async () => {
   await run(range(0, 90));
   await becomes(() => rows(page).filter({ has: page.getByRole("cell", { name: "3", exact: true }) }).count(), 90);
-  const watched = rows(page, await rows(page).nth(60).locator(".sql").evaluate(({ textContent }) => textContent)).last();
-  await watched.evaluate((row) => row.scrollIntoView({ block: "center" }));
+  await rows(page).nth(60).evaluate((row) => row.scrollIntoView({ block: "center" }));
   const places = () => rows(page).evaluateAll((all) => all.slice(2, 92).map((row) => [row.dataset.key, Math.round(row.getBoundingClientRect().top)]));
   const before = await places();
 

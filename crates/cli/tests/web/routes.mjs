@@ -49,6 +49,15 @@ test("a transaction shows its statements, and leads to them", async () => {
   await becomes(() => page.locator("#detail .sql.block").textContent(), SHARED);
 });
 
+test("a paused page searches the transactions that it holds", async () => {
+  await page.getByRole("button", { name: "Pause" }).click();
+  await repeat(3, (step) => client.query(["BEGIN", "SELECT 1 AS later", "COMMIT"][step]));
+  await page.getByRole("searchbox").fill("later");
+  await page.getByText("No transaction matches").waitFor();
+  await page.getByRole("button", { name: "Resume" }).click();
+  await rows(page, "AS later").waitFor();
+});
+
 test("a phone loses no column of either", async () => {
   await page.setViewportSize({ width: 390, height: 800 });
   for (const tab of ["Routes", "Transactions"]) {

@@ -30,9 +30,10 @@ export function callerLink(group, value) {
  * Unless the reader has chosen, the first tag that some call has names the routes.
  * @param {Scene} scene
  */
-async function read({ view, status, answers }) {
-  const { words, namesAsTyped } = parseSearch(view.search);
-  const query = { ...callsQuery(view), search: namesAsTyped, limit: words.length > 0 ? "" : String(MAX_READ) };
+async function read({ view, status, answers, paused }) {
+  // A search needs all names, but a paused page makes do with those that it holds.
+  const needsAll = parseSearch((paused?.view ?? view).search).words.length > 0;
+  const query = { ...callsQuery(view), search: parseSearch(view.search).namesAsTyped, limit: needsAll ? "" : String(MAX_READ) };
   /** @type {(group: string) => Promise<Rows>} */
   const by = async (group) => ({ ...(await answers.get("callers", { ...query, by: group })), group });
   if (groups(status).includes(view.group)) return by(view.group);

@@ -2,7 +2,7 @@
 
 import { html } from "../dom.js";
 import { approximate, duration, exact, loginName, percent } from "../format.js";
-import { searchQuery } from "../search.js";
+import { findFingerprints, matcher, searchQuery } from "../search.js";
 import { callsQuery, coveredName } from "../span.js";
 import { sqlLine } from "../sql.js";
 import { opening } from "../view.js";
@@ -30,8 +30,15 @@ export function transactionKey({ upstream, database, user, statements, more_stat
  * @param {Scene} scene
  * @returns {Promise<Transactions>}
  */
-function read({ view, answers }) {
-  return answers.get("transactions", { ...callsQuery(view), ...searchQuery(view.search), limit: String(MAX_READ) });
+async function read(scene) {
+  const { view, answers, paused } = scene;
+  /** @type {(typed: string) => Promise<Transactions>} */
+  const ask = (typed) => answers.get("transactions", { ...callsQuery(view), ...searchQuery(typed), limit: String(MAX_READ) });
+  if (!paused || !view.search || view.search === paused.view.search) return ask(view.search);
+  // A paused page searches those that it holds.
+  const [held, matches] = [await ask(""), matcher(view.search, await findFingerprints(scene))];
+  const found = held.transactions.filter((one) => one.statements.some(({ fingerprint, query }) => matches({ ...one, fingerprint }, query)));
+  return { ...held, transactions: found, matched: found.length };
 }
 
 /**
