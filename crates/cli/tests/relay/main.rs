@@ -13,6 +13,7 @@ mod stand_in;
 mod startup;
 mod streaming;
 mod tls;
+mod upgrade;
 
 use pgtally_testkit::{Config, Proxy};
 
