@@ -43,6 +43,8 @@ def wagtail() -> Application:
     programs = Path(os.environ["PGTALLY_TOOLS"], "wagtail/bin")
     os.environ.update(DJANGO_SETTINGS_MODULE="settings", PYTHONPATH=f"{scripts}:.")
     django = str(programs / "django-admin")
+    # A worker that is killed for being slow loses its log.
+    patience = ["--timeout=600", "--graceful-timeout=600"]
 
     def create(folder: Path) -> None:
         folder.mkdir()
@@ -52,7 +54,7 @@ def wagtail() -> Application:
         create,
         migrate=[django, "migrate"],
         seed=[django, "shell", "--command", "import seed"],
-        serve=[str(programs / "gunicorn"), f"--bind={HOST}:{PORT}", "--timeout=300", "wsgi"],
+        serve=[str(programs / "gunicorn"), f"--bind={HOST}:{PORT}", *patience, "wsgi"],
         login=Login("/admin/login/", "/admin/account/"),
     )
 
