@@ -96,6 +96,7 @@ interface Status {
   version: string;
   io: string;
   ready: boolean;
+  sample_rate: number;
   track: string;
   track_activity: boolean;
   tags: string[];

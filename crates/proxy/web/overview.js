@@ -3,7 +3,7 @@
 import { MEASURES, historyChart, merged } from "./charts.js";
 import { html } from "./dom.js";
 import { between } from "./format.js";
-import { selection, spanOf, within } from "./span.js";
+import { selection, spanName, spanOf, within } from "./span.js";
 import { narrowingName } from "./view.js";
 
 /** How far back they look, unless a span is selected. */
@@ -17,7 +17,7 @@ export function overview(points, { view, now }) {
   const span = selection(view);
   const counted = within(points, span ?? { from: now - RECENT_MS, to: Infinity });
   const sum = merged(counted);
-  const when = span && counted.length > 0 ? between(sum.time, spanOf(sum).to) : `last ${Math.round(sum.seconds)} s`;
+  const when = !span ? `last ${Math.round(sum.seconds)} s` : counted.length > 0 ? between(sum.time, spanOf(sum).to) : spanName(view);
   const caption = [when, narrowingName(view)].filter(Boolean).join(", ");
 
   return Object.values(MEASURES).map((measure) => {

@@ -46,7 +46,7 @@ function figures({ statement, lifetime, isOutside, others = [], buckets = [], po
   const seen = `First seen ${moment(Math.min(...times))}, last seen ${moment(Math.max(...times))}.`;
   return [
     isOutside && html("p", { class: "warning" }, html("b", {}, `No call finished ${spanName(view)}. `), "These are the figures of all time."),
-    section(`Calls ${isOutside ? "in all time" : spanName(view)}${only}`, facts(totals(statement, earlierErrors))),
+    section(`Calls ${isOutside ? "in all time" : spanName(view)}${only}`, facts(totals(statement, earlierErrors, only !== ""))),
     section("Latency", buckets.length > 0 && distributionChart(buckets, statement), facts(latency(statement)), ...caveats(statement, only !== "")),
     samples.length > 0 && section("Slow and failed calls", html("ul", { class: "samples" }, samples.map(sample))),
     points && section("History", html("div", { class: "pair" }, charts)),
@@ -76,8 +76,11 @@ function advice(finding) {
 /**
  * @param {Statement} statement
  * @param {Statement | null} earlierErrors all time, if that has errors that the period lacks
+ * @param {boolean} isNarrowed
  */
-function totals(statement, earlierErrors) {
+function totals(statement, earlierErrors, isNarrowed) {
+  // Bytes and planning time are not kept by caller, so one of several callers gets its share.
+  const about = isNarrowed && statement.estimated ? "~" : "";
   return [
     ["Calls", exact(statement.calls)],
     ["Total time", duration(statement.total_ms)],
@@ -85,9 +88,9 @@ function totals(statement, earlierErrors) {
     ["Rows a call", approximate(statement.rows / Math.max(1, statement.calls))],
     ["Errors", `${exact(statement.errors)}${earlierErrors ? ` (${exact(earlierErrors.errors)} in all time)` : ""}`],
     ["Idle after", duration(statement.idle_in_transaction_ms)],
-    ["Sent", size(statement.bytes_in)],
-    ["Returned", size(statement.bytes_out)],
-    ...(statement.plan_ms > 0 ? [["Planning", duration(statement.plan_ms)]] : []),
+    ["Sent", about + size(statement.bytes_in)],
+    ["Returned", about + size(statement.bytes_out)],
+    ...(statement.plan_ms > 0 ? [["Planning", about + duration(statement.plan_ms)]] : []),
   ];
 }
 

@@ -5,7 +5,7 @@ import { between, count, counted, duration } from "../format.js";
 import { searchQuery } from "../search.js";
 import { ends, lengthName, lengthOf, selection } from "../span.js";
 import { sentence, sqlLine } from "../sql.js";
-import { link, narrowing, opening } from "../view.js";
+import { link, narrowing, narrowingName, opening } from "../view.js";
 import { emptyState, row, rowLink, sorted, table, tableSummary } from "./table.js";
 
 /** @typedef {{diff: Diff | null, partial_causes: string[]}} Rows */
@@ -52,7 +52,7 @@ async function read(scene) {
  * @param {Scene} scene
  */
 function draw({ diff }, scene) {
-  const { view } = scene;
+  const { view, status } = scene;
   if (!diff) {
     const periods = ["1m", "5m", "15m", "1h"].map((since) => html("a", { class: "button", href: link({ since, to: "" }) }, `Last ${lengthName(since)}`));
     const advice = "Drag over the chart from a deploy on, or choose a period. It is compared with the time before it.";
@@ -68,7 +68,13 @@ function draw({ diff }, scene) {
   }
   const columns = layout(changes, view);
   const rows = sorted(columns, changes, view).map((change) => row(columns, change, `${change.kind} ${change.fingerprint}`));
-  return [...head, table(columns, view, rows), tableSummary(rows.length, matched, "change", [`with ${counted(regressions, "regression")}.`])];
+  const remarks = [
+    `with ${counted(regressions, "regression")}.`,
+    matched > changes.length && "Headings sort only those that are shown.",
+    status.sample_rate < 1 && "Medians are estimates from sampled calls.",
+    narrowingName(view) && "The median of a statement that has other callers too is an estimate.",
+  ];
+  return [...head, table(columns, view, rows), tableSummary(rows.length, matched, "change", remarks)];
 }
 
 /**
