@@ -119,7 +119,7 @@ fn between<Zone: TimeZone>(
                 let start =
                     after.map(|after| zone.timestamp_nanos(after.cast_signed()).naive_local());
                 match (start, start.unwrap_or(now.naive_local()).date().and_time(time)) {
-                    (Some(start), same_day) if same_day <= start => same_day + Days::new(1),
+                    (Some(start), same_day) if same_day < start => same_day + Days::new(1),
                     (None, today) if today > now.naive_local() => today - Days::new(1),
                     (_, same_day) => same_day,
                 }
@@ -130,7 +130,7 @@ fn between<Zone: TimeZone>(
     };
     let from = from.map(|time| resolve(time, None)).transpose()?;
     let to = to.map(|time| resolve(time, from)).transpose()?;
-    ensure!(from.zip(to).is_none_or(|(from, to)| from < to), "the span ends before it begins");
+    ensure!(from.zip(to).is_none_or(|(from, to)| from < to), "the span must end after it begins");
     Ok(Window::Between(from, to))
 }
 

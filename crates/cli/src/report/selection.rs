@@ -156,12 +156,7 @@ impl Selection {
     /// The traffic as a whole, in a line.
     pub fn headline(&self) -> String {
         if self.totals.calls == 0 {
-            return if self.is_filtered {
-                "No calls"
-            } else {
-                "No statement went through the proxy"
-            }
-            .into();
+            return if self.is_filtered { "No calls" } else { "No statement was seen" }.into();
         }
         format!(
             "{} of {} took {}, with {}",

@@ -21,7 +21,7 @@ pub fn heading(Transaction { sums, .. }: &Transaction) -> String {
 pub fn facts(one: &Transaction) -> Vec<(&'static str, String)> {
     let sums = &one.sums;
     let each = format!(
-        "mean {} · p99 {} · max {} · {} round trips",
+        "mean {} · p99 {} · max {} · round trips {}",
         time(one.mean_ms),
         time(one.p99_ms),
         time(one.max_ms),

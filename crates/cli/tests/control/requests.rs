@@ -177,3 +177,17 @@ fn a_migration_may_pause_and_an_aborted_transaction_holds_no_locks() {
         failed.query("ROLLBACK");
     }
 }
+
+#[test]
+fn a_loop_on_a_connection_of_the_old_process_is_found() {
+    let proxy = start(config());
+    let (_successors, mut client) = (proxy.successors(), Script::connect(proxy.port()));
+    proxy.post("/api/v1/upgrade").success();
+    for (id, repeats) in [(1, 20), (2, 40)] {
+        client.query(traced(LIST, "/users", id));
+        (0..20).for_each(|_| drop(client.query(traced(LOOKUP, "/users", id))));
+        eventually("it has all repeats", || {
+            pick(&loops(&proxy).into(), &["count"]) == json!([[repeats]])
+        });
+    }
+}

@@ -12,6 +12,7 @@ use pgtally_stats::units::{counted, millis, spoken};
 use serde::{Deserialize, Serialize};
 
 use super::chain::Chain;
+use super::locks::locks_of;
 use super::{Blocker, Incident, Victim};
 
 const MAX_BLOCKERS: usize = 16;
@@ -155,7 +156,9 @@ fn blame(blockers: &[Blocker]) -> String {
     if let Some(next) =
         blockers.iter().find(|next| next.blocked_by.is_some() && next.blocked_by == root.pid)
     {
-        let statement = next.statements.last().map_or("", String::as_str);
+        // A Query that waits may end with its `COMMIT`.
+        let locking = next.statements.iter().rfind(|text| !locks_of(text).is_empty());
+        let statement = locking.or(next.statements.last()).map_or("", String::as_str);
         sentence += &format!(
             " Behind it {} queued with `{}`.",
             name(next),

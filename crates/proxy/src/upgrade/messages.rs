@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use pgtally_observe::{Activity, Summary, Work};
 use pgtally_relay::listener::Origin;
-use pgtally_stats::internal::{Delta, HandedSeries};
+use pgtally_stats::internal::{Delta, Finding, HandedSeries};
 use serde::{Deserialize, Serialize};
 
 pub(crate) const PROTOCOL: u32 = 1;
@@ -79,6 +79,8 @@ pub(crate) struct Report {
     pub deltas: Vec<Delta>,
     /// Some were dropped, because nobody asked for too long.
     pub overflowed: bool,
+    /// Its loops and slowdowns, which deltas do not show. None if they cannot have changed.
+    pub findings: Option<Vec<Finding>>,
     pub summaries: Vec<Summary>,
     pub connections: BTreeMap<String, usize>,
     pub activity: Vec<Activity>,

@@ -184,6 +184,9 @@ impl Predecessors {
 
     fn take(&self, pid: u32, report: &mut Report) {
         self.registry.absorb(mem::take(&mut report.deltas));
+        if let Some(findings) = report.findings.take() {
+            self.registry.adopt_findings(pid, findings, self.clock.now());
+        }
         if report.overflowed {
             self.registry.mark_partial(OVERFLOWED, self.clock.now());
         }

@@ -90,6 +90,7 @@ impl Reporter {
             report.connections = self.relay.connections();
             self.registry.maintain(self.clock.now());
             (report.deltas, report.overflowed) = self.backlog.take();
+            report.findings = (!report.deltas.is_empty()).then(|| self.registry.own_findings());
             self.channel.send(&report)?;
             if report.last {
                 return Ok(());

@@ -1,3 +1,4 @@
+mod findings;
 mod lists;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,10 +8,10 @@ use std::{fmt, mem};
 
 use pgtally_sql::FingerprintVersion;
 
+use self::findings::Adopted;
 use crate::aggregate::Aggregate;
 use crate::delta::{Delta, Subscriber};
 use crate::filter::Filter;
-use crate::findings::{self, Finding};
 use crate::hot::{Cache, Client, Recorder, Shared, WorkerCache};
 use crate::lock::lock;
 use crate::partial::Partial;
@@ -63,8 +64,7 @@ struct State {
     exporter: Exporter,
     timeline: Timeline,
     subscribers: Vec<Arc<dyn Subscriber>>,
-    restored_findings: Vec<Finding>,
-    restored_findings_expire: u64,
+    adopted: Adopted,
 }
 
 impl Registry {
@@ -222,17 +222,6 @@ impl Registry {
         released::History::new(state.timeline.history(ids.as_deref(), state.now))
     }
 
-    /// What deserves a developer's attention, the most costly first.
-    pub fn findings(&self, now: u64) -> Vec<released::Finding> {
-        released::convert(self.all_findings(now))
-    }
-
-    #[doc(hidden)]
-    pub fn all_findings(&self, now: u64) -> Vec<Finding> {
-        self.maintain(now);
-        self.find()
-    }
-
     /// The text of an entry and the time that its fastest tenth of calls stayed under, then its
     /// median, as of the last read.
     #[doc(hidden)]
@@ -316,7 +305,7 @@ impl Registry {
         state.watches.clear();
         self.shared.epoch.fetch_add(1, Relaxed);
         state.timeline = Timeline::new(now);
-        state.restored_findings.clear();
+        state.adopted = Adopted::default();
     }
 
     /// Adds a snapshot to the entries. Series and history count only what this process sees.
@@ -326,8 +315,7 @@ impl Registry {
         if snapshot.taken() > 0 {
             state.started = state.started.min(snapshot.started());
         }
-        state.restored_findings = snapshot.all_findings().to_vec();
-        state.restored_findings_expire = snapshot.taken().saturating_add(HOUR);
+        state.adopted.set(None, snapshot.all_findings().to_vec(), snapshot.taken());
         snapshot
             .partial_causes
             .iter()
@@ -416,20 +404,6 @@ impl Registry {
         }
         self.shared.table.trim_callers(&mut state.other.callers, state.now);
         self.shared.table.capacity.eviction_done();
-    }
-
-    /// The findings as of the last gather. The pass over all entries runs without the lock.
-    fn find(&self) -> Vec<Finding> {
-        let state = lock(&self.state);
-        let (now, windows) = (state.now, findings::windows(&state.timeline, state.now));
-        let is_current = now < state.restored_findings_expire;
-        let restored = if is_current { state.restored_findings.clone() } else { Vec::new() };
-        let mut loops = state.watches.loops().bodies();
-        loops.retain(|one| {
-            one.is_likely(&state.timeline.counters_since(one.parent, one.first().first_seen))
-        });
-        drop(state);
-        findings::find(&self.shared.table, &windows, loops, &restored, now)
     }
 }
 
