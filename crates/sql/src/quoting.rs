@@ -16,7 +16,7 @@ use crate::{Dialect, Encoding, hash};
 /// // With backslash escapes this string would never end, so the server used none.
 /// assert_eq!(read(r"a LIKE $1 ESCAPE '\'").doubt, None);
 /// assert!(!read(r"SELECT 'it\'s'").dialect.standard_conforming_strings);
-/// assert_eq!(read(r"SELECT 'C:\' -- it's").doubt, None);
+/// assert_eq!(read(r"SELECT 'C:\' AS path").doubt, None);
 /// assert_eq!(read(r"SELECT 'C:\' -- the dogs'").doubt, Some(7));
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

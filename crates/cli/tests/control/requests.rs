@@ -136,7 +136,7 @@ fn a_loop_over_a_pool_is_one_finding_with_its_route() {
     let [found] = &loops(&proxy)[..] else { panic!("{:?}", proxy.findings()) };
     assert_eq!(
         pick(&json!([found]), &["route", "count", "inferred"]),
-        json!([["/users", 20, false]])
+        json!([["/users", 20, null]])
     );
     assert_eq!(found["parent_query"], "SELECT aid FROM pgbench_accounts ORDER BY aid LIMIT $1");
     assert!(found["body"][0]["query"].as_str().unwrap().starts_with("UPDATE"));

@@ -38,7 +38,7 @@ fn prometheus_sees_no_counter_fall_through_churn_and_a_reset() {
     let (mut calls, mut errors) = (0.0, 0.0);
     for round in 0..8 {
         for n in 0..40 {
-            client.query(format!("SELECT 1 AS hot; SELECT 1 AS round_{round}_{n}"));
+            client.query(format!("SELECT 1 AS hot; SELECT 1 AS round_{round}_{n} /*route='/{n}',request_id='{round}-{n}'*/"));
             client.try_query(format!("SELECT 1 / 0 AS round_{round}")).fails("22012");
             (calls, errors) = (calls + 3.0, errors + 1.0);
         }

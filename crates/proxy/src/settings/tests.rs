@@ -40,6 +40,8 @@ fn every_key_is_read() {
         drain_delay = "2s"
         drain_timeout = "3s"
         peer_timeout = "4s"
+        upgrade_timeout = "5s"
+        history = { path = "past.db", keep = "1d", max_size = "100MiB" }
         http = { listen = "[::1]:80", token_file = "token" }
         console = { listen = 81, password_file = "/password" }
         metrics = { max_statements = 1, max_histograms = 2, pin = ["00000000000000FF"] }
