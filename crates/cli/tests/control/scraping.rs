@@ -54,9 +54,15 @@ fn prometheus_sees_no_counter_fall_through_churn_and_a_reset() {
 
     assert!(prometheus.value("pgtally_evictions_total").unwrap() > 0.0);
     let counters = r#"{__name__=~"pgtally_.*_(total|count|sum|bucket)"}[10m]"#;
-    for series in prometheus.query(counters).unwrap() {
-        let values = series["values"].as_array().unwrap().iter().map(sample);
-        assert!(values.collect::<Vec<_>>().is_sorted(), "{series}");
+    let (counters, up) = (prometheus.query(counters).unwrap(), prometheus.query("up[10m]").unwrap());
+    let scrapes: Vec<_> = samples(&up[0]).into_iter().filter(|&(_, up)| up == 1.0).collect();
+    for series in counters {
+        for pair in samples(&series).windows(2) {
+            let [(from, before), (to, after)] = [pair[0], pair[1]];
+            // One that lost its slot and wins another is a new series, which begins at zero.
+            let had_ended = scrapes.iter().any(|&(time, _)| from < time && time < to);
+            assert!(before <= after || had_ended && after == 0.0, "{series}");
+        }
     }
     // On a crowded machine a scrape can time out, and take a series' one showing at zero with it.
     let lost_a_scrape = prometheus.value("min_over_time(up[10m])") == Some(0.0);
@@ -129,4 +135,10 @@ impl Prometheus {
 
 fn sample(pair: &Value) -> f64 {
     pair[1].as_str().unwrap().parse().unwrap()
+}
+
+/// A series' times and values.
+fn samples(series: &Value) -> Vec<(f64, f64)> {
+    let pairs = series["values"].as_array().unwrap().iter();
+    pairs.map(|pair| (pair[0].as_f64().unwrap(), sample(pair))).collect()
 }
