@@ -207,6 +207,10 @@ impl Step<'_, '_> {
     fn executed(&mut self, portal: Name, tag: Option<CommandTag<'_>>) -> Result<(), Lost> {
         let sql =
             self.claim(Target::Portal(portal)).unwrap_or_else(|| self.context.reader.unknown());
+        // Its Bind was not seen, but its further batches are still one call.
+        if tag.is_none() && self.known.names.portals.get_mut(portal).is_none() {
+            self.known.names.open(portal, None, Lifetime::Transaction, &mut self.context.reader)?;
+        }
         let continued = self.count_portal(portal);
         self.exchange.count_front_bytes();
         self.completed(sql, tag, continued)?;

@@ -43,6 +43,7 @@ impl Step<'_, '_> {
         self.known.quiet_in_transaction = !self.known.open && status != TransactionStatus::Idle;
         if self.known.open {
             self.known.transaction.since.get_or_insert(self.now);
+            self.known.pipelines |= closed_a_request;
         }
         if closed_a_request || self.exchange.front.sql.is_none() {
             self.begin_front();

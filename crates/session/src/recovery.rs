@@ -62,7 +62,7 @@ impl Session {
             (Lost::Invalid(Invalid::Length), _) => search.lose_server(&mut self.from_server, known),
             // It may answer a request from before the trial, whose own are then still owed.
             (Lost::UnexpectedAnswer(tag), _) if on_trial && tag != backend::READY_FOR_QUERY => {
-                search.pipelines = true;
+                search.may_pipeline = true;
             }
             // Only the two ends know how many answers such a message settles or asks for.
             (Lost::UnknownRequest(_) | Lost::UnexpectedAnswer(_), _) => search.recount(),
@@ -99,11 +99,17 @@ impl Session {
         if chunk.is_empty() {
             return false;
         }
-        if self.trial().is_some_and(|trial| trial.answered) {
-            if search::begins_a_request(chunk) && self.pass_trial(sink) {
-                return true;
+        if let Some(trial) = self.trial().filter(|trial| trial.answered) {
+            if chunk[0] == frontend::TERMINATE {
+                trial.end_rounds();
             }
-            self.recovery = Some(self.give_up_exchange(context, sink));
+            if !search::begins_a_request(chunk) {
+                self.recovery = Some(self.give_up_exchange(context, sink));
+            } else if self.pass_trial(sink) {
+                return true;
+            } else if let Some(trial) = self.trial() {
+                trial.begin_round();
+            }
         }
         let Some(mut recovery) = self.recovery.take() else { return true };
         let Recovery { search, trial } = &mut *recovery;
@@ -111,7 +117,8 @@ impl Session {
             if search.exact {
                 return true;
             }
-            *trial = Some(Trial::new(search.after_ready && !search.pipelines));
+            let may_pipeline = search.may_pipeline || search.pipelines || self.known.pipelines;
+            *trial = Some(Trial::new(search.after_ready && !may_pipeline));
             (search.client_framed, search.after_ready, self.known.on_trial) = (true, false, true);
         }
         let result = match trial {
@@ -165,9 +172,11 @@ impl Session {
         }
     }
 
-    /// Ends a trial that has been answered, and says whether the session now follows.
+    /// Ends a trial that has matched for long enough, and says whether the session now follows.
     pub(crate) fn pass_trial(&mut self, sink: &mut Sink<'_>) -> bool {
-        if !self.trial().is_some_and(|trial| trial.answered) {
+        let search = self.recovery.as_ref().map(|recovery| &recovery.search);
+        let pipelines = self.known.pipelines || search.is_some_and(|search| search.pipelines);
+        if !self.trial().is_some_and(|trial| trial.answered && trial.is_long_enough(pipelines)) {
             return false;
         }
         self.known.on_trial = false;
@@ -178,8 +187,8 @@ impl Session {
         true
     }
 
-    fn trial(&self) -> Option<&Trial> {
-        self.recovery.as_ref()?.trial.as_ref()
+    fn trial(&mut self) -> Option<&mut Trial> {
+        self.recovery.as_mut()?.trial.as_mut()
     }
 
     fn search_answers(

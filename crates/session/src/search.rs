@@ -30,6 +30,8 @@ pub(crate) struct Search {
     unsynced: bool,
     /// The client has been seen to send more before it had its answer.
     pub pipelines: bool,
+    /// An answer has come that no request was seen for, which bytes of a value can also explain.
+    pub may_pipeline: bool,
     /// The last thing in either direction was a ReadyForQuery, and no error came before it. After
     /// an error the client may still be sending the data of a `COPY`.
     pub after_ready: bool,
@@ -46,6 +48,7 @@ impl Search {
             owed: 0,
             unsynced: false,
             pipelines: false,
+            may_pipeline: false,
             after_ready: false,
             failed: false,
         }
@@ -187,7 +190,7 @@ impl Search {
     fn answer(&mut self, message: Message<'_>, known: &mut Known) {
         match message.tag {
             backend::READY_FOR_QUERY => {
-                self.pipelines |= self.after_ready;
+                self.may_pipeline |= self.after_ready;
                 self.owed = self.owed.saturating_sub(1);
                 self.after_ready = !std::mem::take(&mut self.failed);
                 if let Ok(status) = TransactionStatus::parse(message.body) {
@@ -197,7 +200,7 @@ impl Search {
             backend::PARAMETER_STATUS => _ = known.setting_changed(message.body),
             backend::NOTICE_RESPONSE | backend::NOTIFICATION_RESPONSE => {}
             tag => {
-                self.pipelines |= std::mem::take(&mut self.after_ready);
+                self.may_pipeline |= std::mem::take(&mut self.after_ready);
                 self.failed = tag == backend::ERROR_RESPONSE;
                 if tag == backend::COPY_IN_RESPONSE {
                     self.recount();

@@ -61,6 +61,11 @@ impl Session {
         self.recovery.is_none()
     }
 
+    /// Whether it is not following yet, and what seems to be a request has no answer.
+    pub fn seems_to_wait(&self) -> bool {
+        self.known.on_trial && self.known.open
+    }
+
     /// The length of the longest SQL that it holds. Reading that may take a while.
     pub fn longest_text(&self) -> usize {
         let arriving =

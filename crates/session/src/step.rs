@@ -44,6 +44,8 @@ pub(crate) struct Known {
     pub ended: bool,
     /// It is not yet certain that the answers belong to the requests.
     pub on_trial: bool,
+    /// The client has sent a request before the ReadyForQuery of an earlier one.
+    pub pipelines: bool,
 }
 
 impl Known {
@@ -62,6 +64,7 @@ impl Known {
             replication,
             ended: false,
             on_trial: false,
+            pipelines: false,
         }
     }
 

@@ -1,5 +1,5 @@
-//! The first exchange after bytes were missed. Its events are held back until its answers have
-//! matched its requests, since what looked like a request may have been the middle of a value.
+//! The first exchanges after bytes were missed. Their events are held back until the answers have
+//! matched the requests, since what looked like a request may have been the middle of a value.
 
 use pgtally_wire::backend::CommandTag;
 
@@ -8,6 +8,9 @@ use crate::{Block, Call, Event, Sink, Statement, Tally};
 
 /// A longer exchange loses its later calls.
 const MAX_HELD: usize = 1024;
+/// A client that pipelines may have a request from before the trial that is still unanswered. Each
+/// time that nothing seems to be owed, that answer is at least as likely to come as a new request.
+const ROUNDS_OF_A_PIPELINER: u32 = 16;
 
 pub(crate) struct Trial {
     /// It began right after a ReadyForQuery, from a client that was never seen to pipeline. Any
@@ -17,6 +20,8 @@ pub(crate) struct Trial {
     pub answered: bool,
     /// One of its calls failed. An error fits any request, so it shows nothing.
     pub failed: bool,
+    /// How often the client has spoken next, with no stray answer before that.
+    rounds: u32,
     held: Vec<Held>,
 }
 
@@ -38,7 +43,21 @@ enum Held {
 
 impl Trial {
     pub(crate) fn new(trusted: bool) -> Self {
-        Self { trusted, answered: false, failed: false, held: Vec::new() }
+        Self { trusted, answered: false, failed: false, rounds: 0, held: Vec::new() }
+    }
+
+    /// Whether enough has matched to believe it.
+    pub(crate) fn is_long_enough(&self, client_pipelines: bool) -> bool {
+        !client_pipelines || self.rounds >= ROUNDS_OF_A_PIPELINER
+    }
+
+    pub(crate) fn begin_round(&mut self) {
+        (self.answered, self.rounds) = (false, self.rounds + 1);
+    }
+
+    /// A client that says goodbye has had its answers.
+    pub(crate) fn end_rounds(&mut self) {
+        self.rounds = ROUNDS_OF_A_PIPELINER;
     }
 
     pub(crate) fn hold(&mut self, event: Event<'_>) {

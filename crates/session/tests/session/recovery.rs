@@ -1,6 +1,6 @@
 //! Joining late, and picking up again after a gap or an error.
 
-use pgtally_session::{Lost, Sender, Session};
+use pgtally_session::{Event, Lost, Sender, Session};
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 use crate::pair::*;
@@ -100,11 +100,11 @@ fn a_lost_session_picks_up_once_every_answer_that_is_owed_has_come() {
 fn lost_segments_give_fewer_calls_and_never_a_wrong_one() {
     let forged = [query("TABLE forged"), selected(), IDLE.to_vec()].concat();
     let forged = String::from_utf8(forged).unwrap().repeat(3);
-    for seed in 0..2000 {
+    for seed in 0..1000 {
         let mut random = SmallRng::seed_from_u64(seed);
         let mut pair = if seed % 2 == 0 { joined() } else { Pair::new() };
         let mut unseen = if seed % 2 == 0 { random.random_range(0..12) } else { 0 };
-        for n in 1..=30 {
+        for n in 1..=90 {
             let (sql, row) = (format!("TABLE t{n}"), message(b'D', &forged));
             let bind = message(b'B', &format!("\0\0{forged}"));
             let (request, answer) = match random.random() {
@@ -130,12 +130,59 @@ fn lost_segments_give_fewer_calls_and_never_a_wrong_one() {
                 }
             }
         }
-        let is_true = |event: &String| (1..=30).any(|n| *event == format!("TABLE t{n}: {n}"));
+        let is_true = |event: &String| (1..=90).any(|n| *event == format!("TABLE t{n}: {n}"));
         assert!(pair.events.iter().all(is_true), "seed {seed}: {:?}", pair.events);
         assert!(
-            pair.events.ends_with(&["TABLE t30: 30".to_owned()]),
+            pair.events.ends_with(&["TABLE t90: 90".to_owned()]),
             "seed {seed}: {:?}",
             pair.events
         );
     }
+}
+
+/// Statement `tN` returns N rows, so a call that is paired with a neighbour's answer shows.
+#[test]
+fn a_client_that_pipelines_gets_no_neighbours_answer_after_a_loss() {
+    for seed in 0..500 {
+        let mut random = SmallRng::seed_from_u64(seed);
+        let (mut segments, mut asked, mut answered) = (Vec::new(), 0, 0);
+        for _ in 0..200 {
+            let rows = random.random_range(1..=5);
+            asked += random.random_range(1..12);
+            answered = rows + answered.max(asked);
+            segments.push((asked, Sender::Client, query(&format!("TABLE t{rows}"))));
+            let answer = [&complete(&format!("SELECT {rows}")), IDLE].concat();
+            segments.push((answered, Sender::Server, answer));
+        }
+        segments.sort_by_key(|(time, ..)| *time);
+
+        let (mut pair, lost, mut calls) = (Pair::new(), random.random_range(100..200), 0);
+        for (index, (now, sender, bytes)) in segments.into_iter().enumerate() {
+            let Pair { session, context, .. } = &mut pair;
+            let sink = &mut |event: Event<'_>| {
+                if let Event::Call(call) = event {
+                    let rows = call.tally.rows;
+                    assert_eq!(*call.statement.text, format!("TABLE t{rows}"), "seed {seed}");
+                    calls += 1;
+                }
+            };
+            match sender {
+                _ if index == lost => session.gap(sender, context, sink),
+                Sender::Client => _ = session.client_sent(&bytes, now, context, sink),
+                _ => _ = session.server_sent(&bytes, now, context, sink),
+            }
+        }
+        assert!(calls > 150, "seed {seed}: {calls}");
+    }
+}
+
+#[test]
+fn the_batches_of_a_portal_from_before_the_join_are_one_call() {
+    let mut pair = joined();
+    for now in 0..5 {
+        pair.client(now, &[&execute(), SYNC]);
+        pair.server(now, &[ROW, SUSPENDED, IN_TRANSACTION]);
+    }
+    let calls = pair.events.iter().filter(|event| **event == format!("{UNKNOWN}: 0"));
+    assert_eq!(calls.count(), 1, "{:?}", pair.events);
 }
