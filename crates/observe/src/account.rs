@@ -25,7 +25,7 @@ impl Account {
         let no_tags = Tags::default();
         match event {
             Event::Call(call) => {
-                self.held.add(call.statement, call.error.is_some(), call.tally.nanos, now);
+                self.held.add(&call, now);
                 recorder.count_call(&mut self.client, &counted(&call, &no_tags, now));
             }
             Event::Batch(batch) => {

@@ -40,4 +40,4 @@ pub use observer::{Connection, Observer};
 pub use source::{Source, Sources};
 pub use summary::{Summary, Traffic};
 pub use throttle::Throttle;
-pub use work::{Step, Work};
+pub use work::{Holds, Step, Work};

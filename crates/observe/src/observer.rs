@@ -208,7 +208,8 @@ impl Observer {
         Connection { reading, account }: &mut Connection,
         now: u64,
     ) -> Option<Work> {
-        let (status, (state, _)) = (reading.status().filter(|s| !s.streaming)?, reading.state());
+        let status = reading.status().filter(|status| !status.streaming && !reading.is_stale)?;
+        let (state, _) = reading.state();
         // A transaction that has failed has given up its locks.
         let transaction_since =
             status.transaction_since.filter(|_| state != State::IdleInTransactionAborted);
@@ -267,6 +268,16 @@ impl Connection {
     /// The state, and when it began.
     pub fn state(&self) -> (State, u64) {
         self.reading.state()
+    }
+
+    /// Whether it is unobserved, and seems to wait for an answer.
+    pub fn seems_to_wait(&self) -> bool {
+        self.reading.seems_to_wait()
+    }
+
+    /// While it may have moved on unseen, it has no work, and shows as unobserved unless idle.
+    pub fn set_stale(&mut self, is_stale: bool) {
+        self.reading.is_stale = is_stale;
     }
 
     /// The length of the longest SQL that it holds. Any call about it may have to read that.

@@ -13,6 +13,8 @@ pub(crate) struct Reading {
     session: Option<Session>,
     /// When it began, or last lost track.
     since: u64,
+    /// What the session shows may have ended unseen.
+    pub is_stale: bool,
 }
 
 /// Why a session has just lost track.
@@ -20,15 +22,15 @@ pub(crate) type Failure = Box<dyn std::error::Error>;
 
 impl Reading {
     pub fn start(now: u64, replication: bool) -> Reading {
-        Reading { session: Some(Session::new(now, replication)), since: now }
+        Reading { session: Some(Session::new(now, replication)), since: now, is_stale: false }
     }
 
     pub fn join(now: u64) -> Reading {
-        Reading { session: Some(Session::join(now)), since: now }
+        Reading { session: Some(Session::join(now)), since: now, is_stale: false }
     }
 
     pub fn encrypted(now: u64) -> Reading {
-        Reading { session: None, since: now }
+        Reading { session: None, since: now, is_stale: false }
     }
 
     /// `flushes` gains the offsets in `bytes` at which to add a Flush.
@@ -63,9 +65,10 @@ impl Reading {
         })
     }
 
-    /// `None` unless the session is following.
+    /// `None` unless the session is following. If it is stale, only "idle" is believed.
     pub fn status(&self) -> Option<Status> {
-        self.session.as_ref().filter(|session| session.is_following()).map(Session::status)
+        let status = self.session.as_ref().filter(|session| session.is_following())?.status();
+        (!self.is_stale || status.state == pgtally_session::State::Idle).then_some(status)
     }
 
     /// The state, and when it began.
@@ -83,6 +86,10 @@ impl Reading {
             pgtally_session::State::IdleInTransactionAborted => State::IdleInTransactionAborted,
         };
         (state, status.since)
+    }
+
+    pub fn seems_to_wait(&self) -> bool {
+        self.session.as_ref().is_some_and(Session::seems_to_wait)
     }
 
     pub fn longest_text(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pgtally_session::{Role, Statement};
+use pgtally_session::{Call, Role, Statement};
 use pgtally_sql::Fingerprint;
 use pgtally_stats::internal::{Scope, Used};
 use serde::{Deserialize, Serialize};
@@ -51,7 +51,21 @@ pub struct Step {
     pub fingerprint: Fingerprint,
     pub text: Arc<str>,
     pub started: u64,
+    #[serde(default)]
+    pub holds: Holds,
     pub(crate) uncut: Option<(Fingerprint, Arc<str>)>,
+}
+
+/// Which of the locks that its text asks for a statement may hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Holds {
+    /// It was rolled back to a savepoint.
+    Nothing,
+    /// It found no row.
+    Tables,
+    #[default]
+    All,
 }
 
 /// The finished statements of one connection whose locks are not yet released.
@@ -59,6 +73,8 @@ pub struct Step {
 pub(crate) struct Held {
     transaction: Vec<Finished>,
     pub has_more: bool,
+    /// How many of `transaction` came before the latest savepoint, unless that was released.
+    savepoint: Option<usize>,
     /// Advisory locks of the session, which outlive transactions.
     session: Vec<Finished>,
     pub last_finished: u64,
@@ -72,6 +88,7 @@ struct Finished {
     started: u64,
     role: Role,
     calls: u64,
+    holds: Holds,
 }
 
 impl Work {
@@ -94,21 +111,31 @@ impl Step {
     pub(crate) fn waiting(shown: &Statement, whole: &Statement, started: u64) -> Step {
         let is_cut = whole.fingerprint != shown.fingerprint;
         let uncut = is_cut.then(|| (whole.fingerprint, Arc::clone(&whole.text)));
-        Step { fingerprint: shown.fingerprint, text: Arc::clone(&shown.text), started, uncut }
+        let text = Arc::clone(&shown.text);
+        Step { fingerprint: shown.fingerprint, text, started, holds: Holds::All, uncut }
     }
 }
 
 impl Held {
     #[inline]
-    pub fn add(&mut self, statement: &Statement, has_failed: bool, nanos: u64, now: u64) {
+    pub fn add(&mut self, call: &Call<'_>, now: u64) {
+        let (statement, has_failed) = (call.statement, call.error.is_some());
         let Statement { fingerprint, ref text, role, .. } = *statement;
-        let started = now.saturating_sub(nanos);
-        let finished = || Finished { fingerprint, text: Arc::clone(text), started, role, calls: 1 };
+        let started = now.saturating_sub(call.tally.nanos);
+        let holds = if call.tally.rows > 0 { Holds::All } else { Holds::Tables };
+        let finished =
+            || Finished { fingerprint, text: Arc::clone(text), started, role, calls: 1, holds };
         self.last_finished = now;
         match self.transaction.iter().position(|known| known.fingerprint == fingerprint) {
-            Some(known) => self.transaction[known].calls += 1,
+            Some(known) => {
+                let known = &mut self.transaction[known];
+                (known.calls, known.holds) = (known.calls + 1, known.holds.max(holds));
+            }
             None if self.transaction.len() == MAX_STATEMENTS => self.has_more = true,
             None => self.transaction.push(finished()),
+        }
+        if role == Role::TransactionControl && !has_failed {
+            self.follow_savepoints(text);
         }
         if self.last_plain != Some(fingerprint) && text.len() <= MAX_ADVISORY_BYTES && !has_failed {
             self.follow_advisory_locks(statement, finished);
@@ -118,7 +145,7 @@ impl Held {
     #[inline]
     pub fn end_transaction(&mut self) {
         self.transaction.clear();
-        self.has_more = false;
+        (self.has_more, self.savepoint) = (false, None);
         // An idle connection stays small.
         self.transaction.shrink_to(8);
     }
@@ -146,13 +173,29 @@ impl Held {
     ) -> Vec<Step> {
         let mut steps = Vec::<Step>::new();
         let transaction = self.transaction.iter().filter(|_| transaction_since.is_some());
-        for Finished { fingerprint, text, started, .. } in self.session.iter().chain(transaction) {
+        for Finished { fingerprint, text, started, holds, .. } in
+            self.session.iter().chain(transaction)
+        {
             if !steps.iter().any(|known| known.fingerprint == *fingerprint) {
                 let (text, started) = (Arc::clone(text), wall_time(*started));
-                steps.push(Step { fingerprint: *fingerprint, text, started, uncut: None });
+                let (fingerprint, holds) = (*fingerprint, *holds);
+                steps.push(Step { fingerprint, text, started, holds, uncut: None });
             }
         }
         steps
+    }
+
+    /// Names are not followed, so a rollback is taken to be to the latest savepoint, which frees least.
+    fn follow_savepoints(&mut self, text: &str) {
+        let starts_with =
+            |word: &str| text.get(..word.len()).is_some_and(|own| own.eq_ignore_ascii_case(word));
+        if starts_with("SAVEPOINT") {
+            self.savepoint = Some(self.transaction.len());
+        } else if starts_with("RELEASE") {
+            self.savepoint = None;
+        } else if let Some(first) = self.savepoint.filter(|_| starts_with("ROLLBACK")) {
+            self.transaction[first..].iter_mut().for_each(|undone| undone.holds = Holds::Nothing);
+        }
     }
 
     fn follow_advisory_locks(

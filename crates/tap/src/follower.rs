@@ -5,6 +5,7 @@ use std::sync::Arc;
 use pgtally_observe::{Activity, Identity, Observer, Side, State, Summary, Work};
 use pgtally_session::{Budgets, Settings};
 use pgtally_stats::Registry;
+use pgtally_stats::units::SECOND;
 
 use crate::diagnosis::Figures;
 use crate::handshake::{self, Handshake, Outcome};
@@ -13,6 +14,7 @@ use crate::tcp::{Ending, Endpoints, Reassembler, Streams};
 
 /// The database and the user of a connection whose start-up packet was not read.
 const UNKNOWN: &str = "(unknown)";
+const UNSEEN_WAIT: &str = "Connections that the tap had only just joined were waiting for an answer, so they are missing from the load and from pile-ups.";
 
 /// One thread's share of a server's traffic: packets in, statistics out.
 pub(crate) struct Follower {
@@ -80,14 +82,18 @@ impl Follower {
         if packets > 0 {
             let dropped = &mut self.sessions.figures.dropped_packets;
             *dropped = dropped.saturating_add(packets);
-            self.missed_until = now;
+            self.may_have_missed(now);
         }
     }
 
-    /// Another process has been reading the ring until `now`.
-    pub fn count_other_reader(&mut self, now: u64) {
-        self.sessions.figures.counts.gaps += 1;
+    /// Packets up to `now` may be missing.
+    pub fn may_have_missed(&mut self, now: u64) {
         self.missed_until = now;
+    }
+
+    /// Another process has read the ring until now.
+    pub fn count_earlier_reader(&mut self) {
+        self.sessions.figures.counts.gaps += 1;
     }
 
     /// Also tells the registry if traffic was missed since the last call.
@@ -104,19 +110,36 @@ impl Follower {
     }
 
     pub fn activity(&mut self, now: u64) -> Vec<Activity> {
+        self.mark_stale();
         self.sessions.observer.activity(observed(&mut self.reassembler), now)
     }
 
-    /// A connection that has been silent since a loss is left out. Its answer or its end may be
-    /// among the lost packets, and it would then count as load for hours.
     pub fn work(&mut self, now: u64) -> Vec<Work> {
-        let connections = self.reassembler.connections_seen_since(self.missed_until);
-        self.sessions.observer.work(connections.filter_map(|one| one.observed.as_mut()), now)
+        self.mark_stale();
+        let waits_unseen = |(last_seen, connection): (u64, &mut Connection)| {
+            (self.missed_until..now.saturating_sub(SECOND)).contains(&last_seen)
+                && connection.observed.as_ref().is_some_and(|one| one.seems_to_wait())
+        };
+        if self.reassembler.connections_last_seen().any(waits_unseen) {
+            self.registry.mark_partial(UNSEEN_WAIT, now);
+        }
+        self.sessions.observer.work(observed(&mut self.reassembler), now)
     }
 
     pub fn summaries(&mut self, now: u64) -> Vec<Summary> {
+        self.mark_stale();
         let connections = observed(&mut self.reassembler).map(|connection| &*connection);
         self.sessions.observer.summaries(connections, now)
+    }
+
+    /// The answer or the end of a connection that has been silent since a loss may be among the
+    /// lost packets. It would then seem to be busy for hours.
+    fn mark_stale(&mut self) {
+        for (last_seen, connection) in self.reassembler.connections_last_seen() {
+            if let Some(observed) = &mut connection.observed {
+                observed.set_stale(last_seen < self.missed_until);
+            }
+        }
     }
 }
 

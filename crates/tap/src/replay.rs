@@ -69,6 +69,10 @@ impl Replay {
         }
         let stretch =
             self.current.get_or_insert_with(|| Stretch::new(self.server, &self.settings, start));
+        // Nothing says that the capture ran between two files.
+        if start.saturating_sub(stretch.now) >= SECOND {
+            stretch.follower.may_have_missed(start);
+        }
         let flaw = file.read(|packet| {
             // Before the packet, which may be the one that ends a long wait.
             if packet.time.saturating_sub(stretch.watched) >= SECOND {

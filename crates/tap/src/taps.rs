@@ -23,6 +23,7 @@ struct Tap {
 
 impl Taps {
     /// Starts a thread for each ring. `clock` gives the process's time, which never goes back.
+    /// The taps of an older process wait for [`Taps::resume`].
     pub fn start(
         sockets: Sockets,
         settings: &Settings,
@@ -76,7 +77,7 @@ impl Taps {
             .collect()
     }
 
-    /// Copies of the sockets, for [`Sockets::open`] in another process. That process must not start
+    /// Copies of the sockets, for [`Sockets::open`] in another process. That process must not resume
     /// its taps before these are suspended.
     pub fn handover(&self) -> io::Result<Vec<(Handover, Vec<OwnedFd>)>> {
         let copy = |worker: &mut Worker| {
@@ -102,7 +103,7 @@ impl Taps {
         }
     }
 
-    /// Reads on after [`Taps::suspend`]. What another process has read meanwhile is a gap.
+    /// After an upgrade, for the one process that goes on.
     pub fn resume(&self) {
         ask(&self.all(), Worker::resume);
     }

@@ -133,8 +133,6 @@ impl Worker {
 
     pub fn resume(&mut self) {
         self.is_suspended = false;
-        self.ring.resume();
-        self.follower.count_other_reader((self.clock)());
     }
 
     pub fn stop(&mut self) {
@@ -155,20 +153,21 @@ impl Worker {
         let mut follower =
             Follower::new((&tap.name, tap.server()), settings, budgets, &registry, seed);
         if shared.inherited.is_some() && number == 0 {
-            follower.count_other_reader(0);
+            follower.count_earlier_reader();
         }
         Worker {
             ring,
             follower,
             read_up_to: 0,
             number,
+            // The old process reads on if the upgrade fails, and must then find every packet.
+            is_suspended: shared.inherited.is_some(),
             shared,
             clock_offset: std::iter::repeat_with(|| clock_offset(&*clock))
                 .flatten()
                 .next()
                 .unwrap_or(0),
             clock,
-            is_suspended: false,
             is_stopped: false,
             diagnosed: now,
             faults: [None; 2],

@@ -86,6 +86,23 @@ fn an_idle_connection_keeps_its_prepared_statements_across_rotated_files() {
 }
 
 #[test]
+fn the_time_between_two_captures_is_no_pile_up() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, day) in [("monday", 0_u16), ("tuesday", 1)] {
+        let talk = |number| {
+            let mut talk = Conversation::new(40000 + 10 * day + number);
+            talk.wait(u64::from(day) * 86_400 * SECOND).log_in(&Startup::new());
+            talk.query("TABLE carts", MILLISECOND).client(Batch::new().query("TABLE carts")).take()
+        };
+        let mut segments: Vec<_> = (0..4).flat_map(talk).collect();
+        segments.sort_by_key(|segment| segment.time);
+        fs::write(folder.path().join(name), Format::default().file(&segments)).unwrap();
+    }
+    let text = outcome(pgtally(&["report", "monday", "tuesday"]).current_dir(&folder)).success();
+    assert!(text.contains("8 calls") && !text.contains("Pile-up"), "{text}");
+}
+
+#[test]
 fn captures_are_saved_compared_and_added_to_snapshots() {
     let folder = tempfile::tempdir().unwrap();
     for (name, time) in [("before", MILLISECOND), ("after", 50 * MILLISECOND)] {

@@ -1,6 +1,6 @@
-use std::fs;
 use std::net::TcpStream;
 use std::time::Duration;
+use std::{fs, thread};
 
 use pgtally_testkit::network::isolated;
 use pgtally_testkit::{
@@ -101,6 +101,18 @@ fn waiting_statements_are_load_and_a_pile_up() {
 }
 
 #[test]
+fn a_wait_on_a_connection_that_is_only_just_joined_is_told() {
+    isolated(|| {
+        let postgres = Postgres::start();
+        let [mut holder, mut waiter] = [(); 2].map(|()| Script::connect(postgres.port()));
+        holder.query("SELECT pg_advisory_lock(1)");
+        let tap = tap(postgres.port());
+        waiter.send(Batch::new().query("SELECT pg_advisory_lock(1)"));
+        eventually("it is told", || tap.get("/api/v1/statements").body.contains("just joined"));
+    });
+}
+
+#[test]
 fn an_upgrade_hands_the_sockets_and_the_counters_on_and_counts_a_gap() {
     isolated(|| {
         let postgres = Postgres::start();
@@ -132,6 +144,32 @@ fn an_upgrade_hands_the_sockets_and_the_counters_on_and_counts_a_gap() {
             assert!(none_fell && after[0] > before[0], "{before:?} {after:?}");
         }
         entry(&tap, "SELECT $1", 1);
+    });
+}
+
+#[test]
+fn a_refused_upgrade_costs_a_tap_nothing() {
+    isolated(|| {
+        let postgres = Postgres::start();
+        let table = format!("[[tap]]\nname = 'tap'\ninterface = 'lo'\nport = {}", postgres.port());
+        let config = format!("{table}\n[http]\nlisten = '127.0.0.1:0'");
+        let tap = Proxy::start(BINARY, &config);
+        let mut client = Script::connect(postgres.port());
+        client.query("PREPARE kept AS SELECT 1");
+
+        // The new process fails only after it has started its taps.
+        let taken = postgres.address();
+        let clash = format!("{config}\n[[proxy]]\nlisten = '{taken}'\nupstream = '127.0.0.1:1'");
+        tap.write_config(clash);
+        let calls = thread::scope(|scope| {
+            let upgrades = scope.spawn(|| {
+                (0..5).for_each(|_| assert_has(&tap.post("/api/v1/upgrade").body, &["in use"]));
+            });
+            let call = || (!upgrades.is_finished()).then(|| client.query("EXECUTE kept"));
+            std::iter::from_fn(call).count()
+        });
+        entry(&tap, "SELECT $1", calls as u64);
+        assert_eq!(tap.metric("pgtally_tap_gaps_total", &[]), Some(0.0));
     });
 }
 
@@ -216,6 +254,8 @@ fn a_statement_whose_answer_was_dropped_is_not_load() {
         let before = load();
         let grown = poll(Duration::from_secs(1), || Some(load()).filter(|&now| now > before + 0.5));
         assert_eq!(grown, None);
+        assert_eq!(tap.metric("pgtally_oldest_statement_seconds", &[]), Some(0.0));
+        assert_eq!(tap.metric("pgtally_connections", &[("state", "active")]), Some(0.0));
     });
 }
 

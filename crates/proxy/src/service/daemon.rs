@@ -57,7 +57,7 @@ pub async fn serve_with(
     prepared: Prepared,
 ) -> Result<(), ServiceError> {
     let mut signals = Signals::listen()?;
-    descriptors::raise_limit();
+    descriptors::raise_descriptor_limit();
     descriptors::warn_if_short(&settings);
     let Prepared { taps, upgrade } = prepared;
     let (old, inheritance) = upgrade.unzip();
@@ -93,6 +93,8 @@ async fn replace(old: OldProcess, service: &Service) -> Result<(), Fault> {
     old.replace(&control.predecessors).map_err(cannot_take_over)?;
     service.background.store.lock().await.is_handed_over = false;
     relay.resume();
+    let taps = Arc::clone(&control.taps);
+    blocking(move || taps.resume()).await;
     let history = Arc::clone(&control.history);
     control.read(move |_, now| history.resume(now)).await;
     listeners.lock().await.resume();

@@ -8,8 +8,9 @@ use crate::settings::Settings;
 /// For listeners, workers, files, and the connections of HTTP and the console.
 const RESERVE: u64 = 384;
 
-/// Raises the soft limit to the hard one.
-pub(super) fn raise_limit() {
+/// Raises the soft limit on open files to the hard one.
+#[doc(hidden)]
+pub fn raise_descriptor_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _warned_of_if_it_matters =
         setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });

@@ -24,6 +24,8 @@ pub(super) enum Fault {
     Tap(TapError),
     #[error("tap.{0}: a new tap needs a restart, since the privilege to capture is not kept")]
     NewTap(String),
+    #[error("{0}: a change needs a restart, since the privilege to capture is not kept")]
+    ChangedTap(String),
     #[error("{key}: {cause}")]
     Secret { key: &'static str, cause: SecretError },
     #[error("{section}.listen: cannot listen on {address}: {cause}")]

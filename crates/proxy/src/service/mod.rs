@@ -17,6 +17,7 @@ mod systemd;
 mod take_over;
 
 pub use daemon::{Prepared, prepare, serve, serve_with};
+pub use descriptors::raise_descriptor_limit;
 pub use error::ServiceError;
 pub use lifecycle::{Service, check};
 pub use pgtally_relay::diagnose;

@@ -208,6 +208,7 @@ fn changed_keys(old: &Settings, new: &Settings) -> Result<Vec<String>, Fault> {
     let changed = new.list().into_iter().filter(|setting| !old.contains(setting));
     changed
         .map(|new| match old.iter().find(|old| old.key == new.key && !old.reloads) {
+            Some(_) if new.key.starts_with("tap.") => Err(Fault::ChangedTap(new.key)),
             Some(old) => {
                 Err(Fault::NeedsRestart { key: new.key, from: old.value.clone(), to: new.value })
             }

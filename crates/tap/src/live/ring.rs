@@ -37,11 +37,6 @@ impl Ring {
         self.geometry
     }
 
-    /// Forgets its place in the ring, which another process may have read meanwhile.
-    pub fn resume(&mut self) {
-        self.next = None;
-    }
-
     /// Gives `take` the packets of the next block, and says whether one was ready.
     #[inline]
     pub fn read_block(&mut self, mut take: impl FnMut(Packet<'_>)) -> bool {

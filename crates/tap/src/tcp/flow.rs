@@ -20,6 +20,9 @@ const REORDERING: u64 = SECOND / 4;
 /// segment that certainly came last.
 const CLOCK_STEP: u64 = SECOND;
 const SMALL_CLOCK_STEP: u64 = SECOND / 100;
+/// A packet crosses a host well within this time, in which a stream moves by less than this.
+const FORWARDING: u64 = SECOND / 100;
+const FORWARDED_BYTES: u32 = 1 << 20;
 const MAX_HELD_BYTES_PER_FLOW: usize = 8 << 20;
 const MAX_HELD_BYTES: usize = 64 << 20;
 
@@ -180,6 +183,23 @@ impl<C> Flow<C> {
 
     pub(super) fn positions(&self) -> [Option<u32>; 2] {
         self.halves.each_ref().map(|half| half.next)
+    }
+
+    /// Whether `segment`, which has another address of the server, is a second sight of this flow.
+    pub(super) fn is_original_of(&self, from: Side, segment: &Segment<'_>) -> bool {
+        let [own, peer] = [from, from.other()].map(|side| &self.halves[side as usize]);
+        let is_near = |half: &Half, sequence| {
+            half.next.is_some_and(|next| ahead(sequence, next).unsigned_abs() <= FORWARDED_BYTES)
+        };
+        self.endpoints.is_some()
+            && match segment.acknowledges {
+                Some(acknowledged) if own.next.is_none() => peer.first == Some(acknowledged),
+                Some(acknowledged) => is_near(own, segment.sequence) && is_near(peer, acknowledged),
+                None => {
+                    own.first == Some(segment.sequence)
+                        && self.last_seen.abs_diff(segment.time) < FORWARDING
+                }
+            }
     }
 
     #[cold]

@@ -9,7 +9,7 @@ use pgtally_wire::startup;
 
 use super::flow::{Flow, Ledger, Verdict};
 use super::key::Key;
-use super::recent::{Closed, Opened};
+use super::recent::{Closed, Servers};
 use super::streams::Streams;
 use crate::diagnosis::Counts;
 use crate::packet::{Address, Decoded, Packet, Segment, Server};
@@ -27,7 +27,7 @@ pub struct Reassembler<S: Streams> {
     /// The flows that may have a hole.
     waiting: HashSet<Key>,
     closed: Closed,
-    opened: Opened,
+    servers: Servers,
     ledger: Ledger,
     checked_holes: u64,
     checked_expiry: u64,
@@ -40,7 +40,7 @@ impl<S: Streams> Reassembler<S> {
             flows: HashMap::default(),
             waiting: HashSet::default(),
             closed: Closed::default(),
-            opened: Opened::default(),
+            servers: Servers::default(),
             ledger: Ledger::default(),
             checked_holes: 0,
             checked_expiry: 0,
@@ -102,13 +102,9 @@ impl<S: Streams> Reassembler<S> {
         self.flows.values_mut().filter_map(|flow| flow.connection())
     }
 
-    /// Those of which a packet was seen at `time` or later.
-    pub fn connections_seen_since(
-        &mut self,
-        time: u64,
-    ) -> impl Iterator<Item = &mut S::Connection> {
-        let flows = self.flows.values_mut().filter(move |flow| flow.last_seen() >= time);
-        flows.filter_map(|flow| flow.connection())
+    /// With the time of each one's last packet.
+    pub fn connections_last_seen(&mut self) -> impl Iterator<Item = (u64, &mut S::Connection)> {
+        self.flows.values_mut().filter_map(|flow| Some((flow.last_seen(), flow.connection()?)))
     }
 
     /// The memory taken by segments that wait for earlier ones.
@@ -154,7 +150,10 @@ impl<S: Streams> Reassembler<S> {
         if self.flows.len() >= MAX_FLOWS {
             self.make_room(streams);
         }
-        let is_copy = self.opened.is_copy(key, from, segment);
+        // A capture of all interfaces sees a container's published port before and after translation.
+        let mut others = self.servers.others(key).filter_map(|other| self.flows.get(&other));
+        let is_copy = others.any(|flow| flow.is_original_of(from, segment));
+        drop(others);
         let endpoints = (!is_copy).then(|| key.endpoints(self.server.port));
         let flow =
             self.flows.entry(key).insert_entry(Box::new(Flow::new(endpoints, from, segment)));

@@ -16,9 +16,7 @@ const GENERATION_SIZE: usize = 1 << 14;
 /// How far from a closed connection's last sequence number its retransmissions and the bytes that
 /// were in flight can be.
 const STRAGGLERS: i32 = 1 << 24;
-const MAX_OPENED: usize = 16;
-/// A packet crosses a host well within this.
-const FORWARDING: u64 = SECOND / 100;
+const MAX_SERVERS: usize = 64;
 
 /// Where the streams of closed connections ended.
 #[derive(Default)]
@@ -52,27 +50,16 @@ impl Closed {
     }
 }
 
-/// The first segments of the latest connections.
+/// The addresses of the server under which the latest connections began, the latest first.
 #[derive(Default)]
-pub(super) struct Opened(VecDeque<(Key, Opening, u64)>);
+pub(super) struct Servers(VecDeque<u128>);
 
-type Opening = (Side, u32, Option<u32>);
-
-impl Opened {
-    /// Whether this segment has just opened a connection under another address of the server. A
-    /// capture of all interfaces sees a container's published port before and after translation.
-    pub(super) fn is_copy(&mut self, key: Key, from: Side, segment: &Segment<'_>) -> bool {
-        let opening = (from, segment.sequence, segment.acknowledges);
-        let is_copy = self.0.iter().any(|(earlier, its_opening, time)| {
-            *its_opening == opening
-                && (earlier.client, earlier.client_port) == (key.client, key.client_port)
-                && earlier.server != key.server
-                && time.abs_diff(segment.time) < FORWARDING
-        });
-        if !is_copy {
-            self.0.truncate(MAX_OPENED - 1);
-            self.0.push_front((key, opening, segment.time));
-        }
-        is_copy
+impl Servers {
+    /// The keys that differ from `key` only in the server's address, which is remembered.
+    pub(super) fn others(&mut self, key: Key) -> impl Iterator<Item = Key> {
+        self.0.retain(|&server| server != key.server);
+        self.0.truncate(MAX_SERVERS - 1);
+        self.0.push_front(key.server);
+        self.0.iter().skip(1).map(move |&server| Key { server, ..key })
     }
 }

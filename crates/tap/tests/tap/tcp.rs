@@ -161,7 +161,16 @@ fn a_packet_before_and_after_address_translation_counts_once() {
         let (source, destination) = (translate(segment.source), translate(segment.destination));
         [segment.clone(), Segment { source, destination, ..segment }]
     });
-    assert_eq!(Tap::of(&both.collect::<Vec<_>>()).story(), [">a <1 >b <2 closed"]);
+    let both: Vec<_> = both.collect();
+    assert_eq!(Tap::of(&both).story(), [">a <1 >b <2 closed"]);
+    // The capture may begin between the two sights of a packet, or miss either.
+    for index in 0..both.len() {
+        let without = [&both[..index], &both[index + 1..]].concat();
+        for segments in [&both[index..], &without] {
+            let story = Tap::of(segments).story().concat();
+            assert!([">a", ">b"].iter().all(|it| story.matches(it).count() < 2), "{index} {story}");
+        }
+    }
 }
 
 #[test]
