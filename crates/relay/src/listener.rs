@@ -109,7 +109,9 @@ impl Bound {
                 own.ip() == wanted.ip() && self.handed_for.as_deref() == Some(name)
             }
             // systemd binds a bare port on [::], for both families.
-            (ListenAddress::Tcp(own), ListenAddress::Tcp(wanted)) if own.ip().is_unspecified() => {
+            (ListenAddress::Tcp(own), ListenAddress::Tcp(wanted))
+                if self.inherited && own.ip().is_unspecified() =>
+            {
                 wanted.ip().is_unspecified() && own.port() == wanted.port()
             }
             (own, wanted) => own == wanted,

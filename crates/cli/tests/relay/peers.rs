@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
+use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::Duration;
 
@@ -130,6 +131,30 @@ fn a_backend_that_waits_for_a_lock_ends_with_its_client() {
         client.send(Batch::new().query("SELECT pg_advisory_lock(1)").query(queued));
         eventually("it waits", || waiting() == "1");
         drop(client);
+        eventually("its backend has ended", || waiting() == "0");
+    }
+}
+
+#[test]
+fn a_held_back_client_that_closes_its_unix_socket_takes_its_backend_along() {
+    let postgres = Postgres::start();
+    let mut holder = Script::connect(postgres.port());
+    holder.query("SELECT pg_advisory_lock(1)");
+    let waiting = || postgres.sql("SELECT count(*) FROM pg_locks WHERE NOT granted");
+    for driver in DRIVERS {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(".s.PGSQL.6433");
+        let listen = format!("listen = '{}'", path.display());
+        let _proxy = start(Config::new(postgres.address()).io(driver).proxy(&listen));
+        let mut socket = UnixStream::connect(path).unwrap();
+        let mut client = Script::over(socket.try_clone().unwrap(), socket.try_clone().unwrap());
+        client.login(&Startup::new().parameter("client_connection_check_interval", "50")).ok();
+        client.send(Batch::new().query("SELECT pg_advisory_lock(1)"));
+        eventually("it waits", || waiting() == "1");
+        socket.set_write_timeout(Some(Duration::from_millis(200))).unwrap();
+        let queued = Batch::new().query(format!("SELECT '{}'", "x".repeat(8000)));
+        while socket.write_all(queued.as_ref()).is_ok() {}
+        drop((client, socket));
         eventually("its backend has ended", || waiting() == "0");
     }
 }

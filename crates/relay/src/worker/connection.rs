@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pgtally_observe::Side;
+use pgtally_stats::units::SECOND;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::sockopt::socket_error;
 use rustix::net::{Shutdown, shutdown};
 
@@ -15,6 +17,10 @@ use super::state::WorkerState;
 use super::tcp::{self, Delivery};
 use crate::cancel::Registration;
 use crate::route::Permit;
+
+/// A client that has closed its Unix socket is given up once the server has taken none of its bytes
+/// for this long. Until then they may be the end of a `COPY`.
+const STALL: u64 = SECOND;
 
 pub(super) struct Connection<State> {
     /// The client's, then the server's.
@@ -61,8 +67,11 @@ impl<State: Default> Connection<State> {
         worker: &mut WorkerState,
     ) -> bool {
         let Connection { sockets, link, .. } = self;
-        let client_was_reset = !link.wants_read(Side::Client)
-            && matches!(socket_error(&sockets[Side::Client as usize]), Ok(Err(_)));
+        let (is_held_back, client) = (!link.wants_read(Side::Client), link.leg(Side::Client));
+        let is_stalled = !client.ended && now.saturating_sub(client.heard_at) >= STALL;
+        let socket = &sockets[Side::Client as usize];
+        let client_was_reset = is_held_back
+            && (matches!(socket_error(socket), Ok(Err(_))) || is_stalled && has_hung_up(socket));
         let has_vanished = |&side: &Side| {
             let leg = link.leg(side);
             if leg.broken
@@ -94,4 +103,11 @@ impl<State: Default> Connection<State> {
             }
         }
     }
+}
+
+/// A Unix socket has no reset, so this is the only sign of a peer that has gone.
+fn has_hung_up(socket: &OwnedFd) -> bool {
+    let mut polled = [PollFd::new(socket, PollFlags::empty())];
+    poll(&mut polled, Some(&Timespec::default())).is_ok()
+        && polled[0].revents().contains(PollFlags::HUP)
 }
