@@ -89,7 +89,9 @@ impl Compare {
                 _ => bail!("give two workloads, or --before and --after"),
             };
         ensure!(
-            !self.check || after.totals().calls > 0 || before.totals().calls == 0,
+            !self.check
+                || before.totals().calls == 0
+                || after.totals().calls > 0 && !has_stood_still(&after, &before),
             "the second snapshot has no calls to judge. Did its workload go through the proxy?"
         );
         ensure!(
@@ -129,4 +131,11 @@ impl Compare {
 /// Whether `later` went on counting from `earlier`, whose calls would then hide a change.
 fn includes(later: &Snapshot, earlier: &Snapshot) -> bool {
     later.started() == earlier.started() && later.totals().calls > earlier.totals().calls
+}
+
+/// Whether `later` went on from `earlier` and counted nothing more.
+fn has_stood_still(later: &Snapshot, earlier: &Snapshot) -> bool {
+    later.started() == earlier.started()
+        && later.taken() > earlier.taken()
+        && later.totals() == earlier.totals()
 }

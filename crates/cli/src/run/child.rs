@@ -4,6 +4,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 
+use pgtally_proxy::service::raise_descriptor_limit;
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
@@ -14,6 +15,8 @@ pub fn run(command: &mut Command) -> io::Result<u8> {
     let watched = [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(watched)?;
     let mut child = command.spawn()?;
+    // The proxy needs two for each of the command's connections. The command keeps its own limit.
+    raise_descriptor_limit();
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(as_in_a_shell(status));

@@ -129,6 +129,6 @@ impl Environment {
     }
 }
 
-fn exported(name: &str) -> Option<String> {
+pub fn exported(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

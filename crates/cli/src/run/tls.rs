@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use pgtally_proxy::settings::UpstreamTls::{self, Disable, Prefer, Require, VerifyCa, VerifyFull};
 use pgtally_proxy::settings::{ProxySettings, UpstreamAddress};
 
-use super::environment::Environment;
+use super::environment::{Environment, exported};
 use crate::output;
 
 const WEAKEST_FIRST: [UpstreamTls; 5] = [Disable, Prefer, Require, VerifyCa, VerifyFull];
@@ -49,8 +49,25 @@ pub fn hand_over(environment: &Environment, proxy: &mut ProxySettings) -> Result
     Ok(())
 }
 
-/// The URL decides before the variables do.
+/// An exported URL decides before the variables do, as in libpq. The command may never read the
+/// one in `.env`, so that cannot weaken an exported variable.
 fn mode(environment: &Environment) -> Result<Option<UpstreamTls>> {
+    let Some(of_url) = mode_of_url(environment)? else {
+        return mode_of_variables(|name| environment.variable(name));
+    };
+    let strictest =
+        strictest(mode_of_variables(exported).ok().flatten().into_iter().chain([of_url]));
+    if strictest == Some(of_url) || exported("DATABASE_URL").is_none() {
+        return Ok(strictest);
+    }
+    output::complain(
+        "the proxy's connection to the server has the sslmode of DATABASE_URL, which is weaker \
+         than PGSSLMODE; --upstream-tls chooses another",
+    );
+    Ok(Some(of_url))
+}
+
+fn mode_of_url(environment: &Environment) -> Result<Option<UpstreamTls>> {
     let option = |name| environment.url.as_ref()?.option(name).map(|word| word.to_lowercase());
     let is_jdbc = environment.url.as_ref().is_some_and(|url| url.is_jdbc());
     if is_jdbc
@@ -61,18 +78,23 @@ fn mode(environment: &Environment) -> Result<Option<UpstreamTls>> {
             option("sslfactory").is_some_and(|name| name.ends_with("nonvalidatingfactory"));
         return Ok(Some(if trusts_all { Require } else { VerifyFull }));
     }
-    let required = |value: Option<String>| value.filter(|value| value.starts_with('1'));
-    let mut words = Vec::from_iter(
-        [option("sslmode"), option("ssl"), required(option("requiressl"))].into_iter().flatten(),
-    );
-    words.retain(|word| !word.is_empty());
-    if words.is_empty() {
-        let variable = |name| environment.variable(name);
-        words.extend(variable("PGSSLMODE").or(required(variable("PGREQUIRESSL"))));
-    }
+    let words =
+        [option("sslmode"), option("ssl"), if_on(option("requiressl"))].into_iter().flatten();
+    let modes = words.filter(|word| !word.is_empty()).map(|word| parse(&word));
     // Drivers disagree on which of several options wins, so the strictest does.
-    let modes = words.iter().map(|word| parse(word)).collect::<Result<Vec<_>>>()?;
-    Ok(WEAKEST_FIRST.into_iter().rfind(|mode| modes.contains(mode)))
+    Ok(strictest(modes.collect::<Result<Vec<_>>>()?))
+}
+
+fn mode_of_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Option<UpstreamTls>> {
+    variable("PGSSLMODE").or(if_on(variable("PGREQUIRESSL"))).map(|word| parse(&word)).transpose()
+}
+
+fn if_on(flag: Option<String>) -> Option<String> {
+    flag.filter(|flag| flag.starts_with('1'))
+}
+
+fn strictest(modes: impl IntoIterator<Item = UpstreamTls>) -> Option<UpstreamTls> {
+    modes.into_iter().max_by_key(|mode| WEAKEST_FIRST.iter().position(|known| known == mode))
 }
 
 /// libpq's words, and those of node-postgres.

@@ -64,6 +64,7 @@ fn the_gate_sees_past_earlier_calls_and_one_more_column() {
     };
     look_up("note", 300);
     outcome(&mut pgtally(&["snapshot", "--url", &proxy.url(), "-o", &before])).success();
+    diff(&[]).fails_with(&["no calls to judge"]);
     POSTGRES.sql("DROP INDEX crates_code");
     look_up("note", 25);
     let gate = diff(&[]);

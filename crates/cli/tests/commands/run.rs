@@ -195,6 +195,32 @@ fn the_url_of_a_dotenv_file_is_rewritten_not_replaced() {
 }
 
 #[test]
+fn the_url_of_a_dotenv_file_does_not_weaken_an_exported_sslmode() {
+    let project = tempfile::tempdir().unwrap();
+    let url = "postgres://db/postgres?sslmode=disable";
+    fs::write(project.path().join(".env"), format!("DATABASE_URL={url}")).unwrap();
+    let connect = |variables| {
+        let mut command = run_against(&WITH_TLS, variables);
+        outcome(command.current_dir(&project).args([&client("psql"), "-XAtwc", IS_ENCRYPTED]))
+    };
+    assert!(connect(&[("PGSSLMODE", "require")]).success().starts_with("t\n"));
+    let both = [("PGSSLMODE", "require"), ("DATABASE_URL", url)];
+    assert_has(&connect(&both).stderr, &["weaker than PGSSLMODE"]);
+}
+
+#[test]
+fn the_proxy_has_descriptors_for_all_that_the_command_can_open() {
+    let command = pgtally_run(&[]);
+    let mut limited = Command::new("sh");
+    limited.args(["-c", r#"ulimit -Sn 96 && exec "$@""#, "sh"]);
+    limited.arg(command.get_program()).args(command.get_args());
+    limited.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    limited.args(["sh", "-c", r#"ulimit -Sn && "$0" -n -c 40 -t 1 -f -"#, &client("pgbench")]);
+    let shown = outcome_with_input(&mut limited, "SELECT 1").success();
+    assert!(shown.starts_with("96\n") && shown.contains("40 calls"), "{shown}");
+}
+
+#[test]
 fn the_password_file_still_applies() {
     let file = tempfile::NamedTempFile::with_prefix("pass file").unwrap();
     let line = format!("{}:*:postgres:{PASSWORD}\r\n", POSTGRES.address());
