@@ -57,7 +57,7 @@ interface Client {
   transaction_ms: number | null;
 }
 type Connection = Client & { upstream: string; fingerprint: string | null; query: string | null; state_ms: number };
-type Blocker = Client & { blocked_by: number | null; statements: string[]; more_statements: boolean };
+type Blocker = Client & { blocked_by: number | null; gone: boolean; statements: string[]; more_statements: boolean };
 
 interface Incident {
   kind: string;

@@ -55,7 +55,8 @@ export function incidentSummary({ summary, blockers }) {
  * @param {Blocker} blocker
  * @param {number} rank its place in the incident
  */
-export function blockerRole({ blocked_by }, rank) {
+export function blockerRole({ blocked_by, gone }, rank) {
+  if (gone) return "Likely blocked earlier";
   if (rank === 0) return "Likely blocker";
   return blocked_by === null ? "May block too" : `Likely queued behind ${blocked_by}`;
 }
@@ -77,7 +78,7 @@ export function isStuck({ upstream, database, fingerprint, state, state_ms }, in
  */
 export function blame({ upstream, pid, client, state, state_ms, transaction_ms }, incidents) {
   const incident = incidents.find((one) => one.upstream === upstream && one.ended === null && one.blockers.length > 0);
-  const rank = incident?.blockers.findIndex((blocker) => blocker.pid === pid && blocker.client === client) ?? -1;
+  const rank = incident?.blockers.findIndex((blocker) => !blocker.gone && blocker.pid === pid && blocker.client === client) ?? -1;
   if (!incident || rank < 0) return null;
   const blocker = incident.blockers[rank];
   const hasMovedOn = (transaction_ms ?? state_ms) + SLACK_MS < (blocker.transaction_ms ?? 0) || (state === "idle" && blocker.state !== "idle");

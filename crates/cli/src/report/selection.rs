@@ -156,7 +156,12 @@ impl Selection {
     /// The traffic as a whole, in a line.
     pub fn headline(&self) -> String {
         if self.totals.calls == 0 {
-            return if self.is_filtered { "No calls" } else { "No statement was seen" }.into();
+            return match (self.is_filtered, self.incidents.is_empty()) {
+                (true, _) => "No calls",
+                (_, true) => "No statement was seen",
+                _ => "No call finished",
+            }
+            .into();
         }
         format!(
             "{} of {} took {}, with {}",

@@ -35,6 +35,7 @@ pub fn blocker(blocker: &Blocker) -> String {
     let name = if application.is_empty() { String::new() } else { format!("{application}, ") };
     let who = format!("{pid}{name}{user}@{database} from {client}");
     match blocker.blocked_by {
+        _ if blocker.gone => format!("Likely blocked earlier, and has let go: {who}"),
         Some(first) => format!("Likely queued behind pid {first}, and blocking others: {who}"),
         None => format!("Likely blocker: {who}, {}", blocker.doing()),
     }

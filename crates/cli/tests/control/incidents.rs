@@ -201,6 +201,45 @@ fn a_row_lock_is_laid_to_the_busy_transaction_that_took_it() {
 }
 
 #[test]
+fn locks_that_were_given_back_or_never_taken_are_not_blamed() {
+    table("seats");
+    let proxy = start(config());
+    let [mut undone, mut empty, mut holder] = [""; 3].map(|name| connect(&proxy, name));
+    undone.query("BEGIN; SAVEPOINT a; LOCK seats; UPDATE seats SET n = 1; ROLLBACK TO a");
+    empty.query("BEGIN; UPDATE seats SET n = 2 WHERE id = 0");
+    holder.query("BEGIN; UPDATE seats SET n = 3 WHERE id = 1");
+    let victims = queue(&proxy, "web", "UPDATE seats SET n = n + 1", 3);
+    assert_eq!(blockers(&pile_up(&proxy, 3)), Vec::from_iter(roots(&victims)));
+}
+
+#[test]
+fn an_open_pile_up_names_who_blocks_now_and_its_record_who_began_it() {
+    table("invoices");
+    let proxy = start(config());
+    let (mut reader, mut migration) = (connect(&proxy, "reader"), connect(&proxy, "migration"));
+    reader.query("BEGIN; TABLE invoices");
+    migration.query("BEGIN");
+    migration.send(Batch::new().query("ALTER TABLE invoices ADD note text"));
+    eventually("it waits", || !blocking(migration.backend_pid()).is_empty());
+    let victims = queue(&proxy, "web", "TABLE invoices", 3);
+    let [first, second] = [reader.backend_pid(), migration.backend_pid()];
+    assert_eq!(blockers(&pile_up(&proxy, 4)), [first, second]);
+
+    reader.query("COMMIT");
+    migration.until_ready();
+    assert_eq!(roots(&victims), [second].into());
+    eventually("the migration is first", || blockers(&incidents(&proxy)[0]) == [second, first]);
+    let open = &incidents(&proxy)[0];
+    let summary = open["summary"].as_str().unwrap();
+    assert!(summary.contains(&format!("blocker is pid {second} (migration), idle")), "{summary}");
+    assert_eq!(open["blockers"][1]["gone"], true);
+
+    migration.query("COMMIT");
+    eventually("it has ended", || incidents(&proxy)[0]["ended"].is_string());
+    assert_eq!(blockers(&incidents(&proxy)[0]), [first, second]);
+}
+
+#[test]
 fn an_advisory_lock_is_laid_to_the_session_that_still_holds_one() {
     let proxy = start(config());
     let (mut earlier, mut holder) = (connect(&proxy, "earlier"), connect(&proxy, "holder"));

@@ -54,7 +54,8 @@ fn prometheus_sees_no_counter_fall_through_churn_and_a_reset() {
 
     assert!(prometheus.value("pgtally_evictions_total").unwrap() > 0.0);
     let counters = r#"{__name__=~"pgtally_.*_(total|count|sum|bucket)"}[10m]"#;
-    let (counters, up) = (prometheus.query(counters).unwrap(), prometheus.query("up[10m]").unwrap());
+    let (counters, up) =
+        (prometheus.query(counters).unwrap(), prometheus.query("up[10m]").unwrap());
     let scrapes: Vec<_> = samples(&up[0]).into_iter().filter(|&(_, up)| up == 1.0).collect();
     for series in counters {
         for pair in samples(&series).windows(2) {

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use pgtally_observe::{Step, Work};
+use pgtally_observe::{Holds, Step, Work};
 use pgtally_sql::Fingerprint;
 use pgtally_stats::units::{MILLISECOND, SECOND};
 
@@ -181,7 +181,13 @@ impl<'a> Search<'a> {
         let is_slow = self.slow.binary_search(&blocker).is_ok();
         let conflict = |step| self.conflict(step, ours.waiting.iter());
         let held = theirs.finished.iter().filter(|step| step.started <= ours.since + REORDERING);
-        let held = held.filter_map(|step| Some((conflict(step)?, Reverse(step.started))));
+        let still_held = |step: &'a Step| match (step.holds, conflict(step)?) {
+            (Holds::Nothing, _) => None,
+            // A `WITH` can change rows and return none.
+            (Holds::Tables, Conflict::Possible) => Some(Conflict::Unlikely),
+            (_, conflict) => Some(conflict),
+        };
+        let held = held.filter_map(|step| Some((still_held(step)?, Reverse(step.started))));
         // A slow server also has many inserts under way, so only an idle transaction's count.
         let held = held.filter(|&(conflict, _)| conflict > Conflict::Unlikely || !is_slow);
 

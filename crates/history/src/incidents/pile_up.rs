@@ -48,6 +48,12 @@ struct Text {
 
 impl PileUp {
     pub fn add(&mut self, work: &[&Work], chain: &Chain) {
+        for Transaction { key, blocker, .. } in &mut self.blockers {
+            let is_it = |work: &&Work| {
+                (&work.client, work.pid, work.transaction_since) == (&key.0, key.1, key.2)
+            };
+            blocker.gone = !work.iter().any(is_it);
+        }
         self.waiting = self.waiting.max(chain.waiting.len());
         for &(index, behind) in &chain.blockers {
             self.add_blocker(work[index], behind.and_then(|index| work[index].pid));
@@ -93,6 +99,12 @@ impl PileUp {
             connections: *peak as u64,
         });
         (incident.blockers, incident.victims) = (blockers.collect(), victims.collect());
+        // While it lasts, whoever blocks now comes first. Afterwards, whoever began it.
+        if incident.ended.is_none() {
+            put_the_gone_last(&mut incident.blockers);
+        } else {
+            incident.blockers.iter_mut().for_each(|blocker| blocker.gone = false);
+        }
         incident.waiting = Some(self.waiting as u64);
         incident.summary = format!(
             "{} waited far past their usual time, up to {}. {}",
@@ -106,7 +118,10 @@ impl PileUp {
         let key = (work.client.clone(), work.pid, work.transaction_since);
         let known = self.blockers.iter().position(|known| known.key == key);
         if known.is_none() && self.blockers.len() == MAX_BLOCKERS {
-            return;
+            // The one that began it stays.
+            let gone = self.blockers.iter().rposition(|known| known.blocker.gone);
+            let Some(gone @ 1..) = gone else { return };
+            self.blockers.remove(gone);
         }
         let blocker = Blocker {
             pid: work.pid,
@@ -120,6 +135,7 @@ impl PileUp {
                 .map(|since| millis(work.seen.saturating_sub(since))),
             blocked_by: blocked_by
                 .or(known.and_then(|index| self.blockers[index].blocker.blocked_by)),
+            gone: false,
             statements: Vec::new(),
             more_statements: work.has_more_steps,
         };
@@ -148,9 +164,22 @@ fn distinct(texts: &[Text]) -> Vec<String> {
     texts.iter().filter(|text| seen.insert(text.whole)).map(|text| text.shown.to_string()).collect()
 }
 
+fn put_the_gone_last(blockers: &mut [Blocker]) {
+    let gone: Vec<_> = blockers.iter().filter(|one| one.gone).map(|one| one.pid).collect();
+    for blocker in blockers.iter_mut().filter(|one| !one.gone && gone.contains(&one.blocked_by)) {
+        blocker.blocked_by = None;
+    }
+    blockers.sort_by_key(|blocker| blocker.gone);
+}
+
 fn blame(blockers: &[Blocker]) -> String {
-    let Some(root) = blockers.first() else {
-        return "No blocker was seen: the server may be slow, or a lock held by a client that pgtally does not see.".into();
+    let Some(root) = blockers.first().filter(|root| !root.gone) else {
+        let none = blockers.first().map_or("No blocker was seen".into(), |earlier| {
+            format!("The likely blocker, {}, has let go, and no other is seen", name(earlier))
+        });
+        return format!(
+            "{none}: the server may be slow, or a lock held by a client that pgtally does not see."
+        );
     };
     let mut sentence = format!("The likely blocker is {}, {}.", name(root), root.doing());
     if let Some(next) =
@@ -164,6 +193,9 @@ fn blame(blockers: &[Blocker]) -> String {
             name(next),
             shortened(statement, MAX_QUOTE_BYTES)
         );
+    }
+    if let Some(earlier) = blockers.iter().find(|earlier| earlier.gone) {
+        sentence += &format!(" Before that it was {}, which has let go.", name(earlier));
     }
     sentence
 }

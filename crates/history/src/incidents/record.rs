@@ -49,6 +49,9 @@ pub struct Blocker {
     pub transaction_ms: Option<f64>,
     /// The blocker that it waited for itself.
     pub blocked_by: Option<i32>,
+    /// In an incident that is not over: its transaction has ended since.
+    #[serde(default)]
+    pub gone: bool,
     /// The distinct statements of its transaction, in order.
     pub statements: Vec<String>,
     /// Whether it had more than are listed.

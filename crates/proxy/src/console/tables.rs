@@ -145,7 +145,9 @@ pub(super) fn incidents(incidents: &[Incident]) -> QueryResponse {
             ("started", Type::TEXT, |i| text(&i.started)),
             ("ended", Type::TEXT, |i| text(i.ended.as_ref()?)),
             ("waiting", Type::INT8, |i| plain(i.waiting?)),
-            ("likely_blocker", Type::INT4, |i| plain(i.blockers.first()?.pid?)),
+            ("likely_blocker", Type::INT4, |i| {
+                plain(i.blockers.first().filter(|root| !root.gone)?.pid?)
+            }),
             ("summary", Type::TEXT, |i| text(&i.summary)),
             ("blocker_statements", Type::TEXT, |i| {
                 text(&i.blockers.first()?.statements.join("; "))

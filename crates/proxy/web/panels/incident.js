@@ -53,7 +53,7 @@ function blockerSection(blocker, rank) {
 /** @param {Incident} incident */
 function remedy({ kind, blockers: [root, ...rest] }) {
   if (kind === "unreachable") return section("What to do", html("p", {}, "See whether the server runs, and whether the proxy's host can reach its address."));
-  if (!root?.pid) return false;
+  if (!root?.pid || root.gone) return false;
   const queued = rest.find(({ blocked_by }) => blocked_by === root.pid);
   return section(
     "What to do",
