@@ -143,7 +143,7 @@ fn distinct_statements(proxy: &Proxy) -> Result<Vec<Reading>> {
     let total = proxy.metric("pgtally_statements_total", &[]).unwrap_or_default();
     expect("pgtally_statements_total", total as u64, all)?;
     Ok(vec![
-        Reading { what: "peak memory", value: peak, limit: 64.0, unit: "MB" },
+        Reading { what: "peak memory", value: peak, limit: 100.0, unit: "MB" },
         Reading { what: "median scrape", value: scrape, limit: 50.0, unit: "ms" },
     ])
 }

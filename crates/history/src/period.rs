@@ -55,6 +55,8 @@ pub(crate) struct Period {
     pub first: u64,
     pub last: u64,
     text_bytes: usize,
+    /// It has had more statements than its bound.
+    is_flooded: bool,
 }
 
 #[derive(Clone, Default)]
@@ -74,7 +76,15 @@ impl Statement {
 impl Default for Period {
     fn default() -> Self {
         let (usages, statements, transactions) = Default::default();
-        Self { usages, statements, transactions, first: u64::MAX, last: 0, text_bytes: 0 }
+        Self {
+            usages,
+            statements,
+            transactions,
+            first: u64::MAX,
+            last: 0,
+            text_bytes: 0,
+            is_flooded: false,
+        }
     }
 }
 
@@ -103,7 +113,8 @@ impl Period {
             self.row(Some(statement)).merge(usage);
             self.usages.limit_callers(&usage.sums);
         }
-        self.usages.other.merge_totals(&other.usages.other);
+        self.usages.other.merge_totals_and_callers(&other.usages.other);
+        self.usages.limit_callers(&other.usages.other.sums);
         self.usages.causes.add(other.usages.causes);
         self.transactions.merge(&other.transactions);
         self.see(other.first, other.last);
@@ -116,6 +127,14 @@ impl Period {
     pub fn keep_within(&mut self, bound: Bound) {
         while self.usages.rows.len() > bound.rows || self.text_bytes > bound.text_bytes {
             self.thin(self.usages.rows.len() * 3 / 4, Causes::TOO_MANY);
+            self.is_flooded = true;
+        }
+    }
+
+    /// Most statements of a flood never come again, and would push all else out of memory.
+    pub fn thin_if_flooded(&mut self, Bound { rows, text_bytes }: Bound) {
+        if self.is_flooded {
+            self.keep_within(Bound { rows: rows / 4, text_bytes: text_bytes / 4 });
         }
     }
 
@@ -167,7 +186,7 @@ impl Periods {
         let row = period.row(statement.as_ref());
         match statement {
             Some(_) => pending.add_to(&mut row.sums),
-            None => row.sums.merge_totals(&pending.sums),
+            None => row.sums.merge_totals_and_callers(&pending.sums),
         }
         pending.transactions.iter().for_each(|ended| period.transactions.merge(ended));
         period.usages.limit_callers(&pending.sums);

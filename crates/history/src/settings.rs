@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 /// The most that history without a file may take.
-pub const MEMORY_BUDGET: u64 = 24 << 20;
+pub const MEMORY_BUDGET: u64 = 20 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]

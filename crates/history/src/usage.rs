@@ -136,7 +136,13 @@ impl Usage {
             .for_each(|(label, nanos)| self.move_callers_time(label, *nanos));
     }
 
-    /// Adds only the exact sums, which is all that `other` and a period's totals keep.
+    /// Adds what `other` keeps, so that the sums by caller stay complete.
+    pub fn merge_totals_and_callers(&mut self, other: &Usage) {
+        self.merge_totals(other);
+        self.sums.callers.merge(&other.sums.callers);
+    }
+
+    /// Adds only the exact sums, which is all that a period's totals keep.
     pub fn merge_totals(&mut self, other: &Usage) {
         self.sums.merge_totals(&other.sums);
         self.moved = self.moved.saturating_add(other.moved);
@@ -175,7 +181,8 @@ impl<K: Copy + Hash + Ord> Usages<K> {
             return;
         }
         self.new_caller_bytes = 0;
-        let all = || self.rows.values().map(|usage| &usage.sums.callers);
+        let listed = || self.rows.values().map(|usage| &usage.sums.callers);
+        let all = || listed().chain([&self.other.sums.callers]);
         if all().map(|callers| callers.bytes()).sum::<usize>() <= budget {
             return;
         }
@@ -184,11 +191,13 @@ impl<K: Copy + Hash + Ord> Usages<K> {
         all().for_each(|callers| ranking.add(callers));
         if let Some(cutoff) = ranking.cutoff(budget) {
             self.rows.values_mut().for_each(|usage| usage.sums.callers.trim(cutoff));
+            self.other.sums.callers.trim(cutoff);
         }
     }
 
     pub fn totals(&self) -> Usage {
-        let mut totals = self.other.clone();
+        let mut totals = Usage::default();
+        totals.merge_totals(&self.other);
         self.rows.values().for_each(|usage| totals.merge_totals(usage));
         totals
     }
@@ -208,7 +217,7 @@ impl<K: Copy + Hash + Ord> Usages<K> {
 
     pub fn give_up(&mut self, key: K, cause: Causes) {
         if let Some(usage) = self.rows.remove(&key) {
-            self.other.merge_totals(&usage);
+            self.other.merge_totals_and_callers(&usage);
             self.causes.add(cause);
         }
     }

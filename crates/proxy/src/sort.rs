@@ -24,6 +24,9 @@ pub const FIGURES: [(&str, Figure); 17] = [
     ("bytes_out", |s| s.bytes_out as f64),
 ];
 
+/// Those for which history need not unpack every statement.
+pub(crate) const PLAIN_SUMS: [&str; 5] = ["total_ms", "calls", "rows", "errors", "mean_ms"];
+
 pub fn figure(name: &str) -> Option<Figure> {
     FIGURES.iter().find(|(listed, _)| *listed == name).map(|&(_, figure)| figure)
 }

@@ -90,7 +90,7 @@ pub mod internal {
     pub use crate::series::{HandedSeries, TagSeries};
     pub use crate::settings::Settings;
     pub use crate::snapshot::{
-        CallerList, CallerSum, Detailed, EVICTED, Listing, Order, UNLISTED_CALLERS,
+        CallerList, CallerSum, Detailed, EVICTED, Listing, Order, Top, UNLISTED_CALLERS,
     };
     pub use crate::transactions::{
         Ended, Shape, Transaction, TransactionList, TransactionRow, TransactionSums, Transactions,

@@ -112,9 +112,9 @@ impl Store {
             _ => return Err(Error::Foreign),
         }
         // With a write-ahead log, someone who queries the file holds up no write.
-        db.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY",
-        )?;
+        // In memory no write fails halfway, and a journal could double the size.
+        db.pragma_update(None, "journal_mode", if path.is_some() { "WAL" } else { "OFF" })?;
+        db.execute_batch("PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")?;
         Ok(Store { db, path: path.map(Path::to_owned), names_expired: 0 })
     }
 

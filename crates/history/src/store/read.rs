@@ -13,7 +13,7 @@ use crate::span::Span;
 use crate::usage::{Causes, Usage, Usages};
 
 /// With more statements than this, reading a whole period is quicker than looking each up.
-const MAX_LOOKUPS: usize = 32;
+const MAX_LOOKUPS: usize = 128;
 
 /// One consistent view of the database.
 pub(crate) struct Reader<'a> {
@@ -94,6 +94,15 @@ impl Reader<'_> {
         Ok(Matching(Some(ids)))
     }
 
+    pub fn exactly<'s>(
+        &self,
+        statements: impl Iterator<Item = &'s Statement>,
+    ) -> Result<Matching, Error> {
+        let ids =
+            statements.filter_map(|statement| self.rows.find_statement(statement).transpose());
+        Ok(Matching(Some(ids.collect::<Result<_, _>>()?)))
+    }
+
     pub fn statement(&self, id: i64) -> Result<Statement, Error> {
         self.rows.statement(id)
     }
@@ -121,6 +130,7 @@ impl Reader<'_> {
         &mut self,
         periods: &[StoredPeriod],
         matching: &Matching,
+        detail: Detail,
         bound: Bound,
     ) -> Result<Period, Error> {
         let (mut usages, mut sum) = (Usages::default(), Period::default());
@@ -128,7 +138,7 @@ impl Reader<'_> {
             sum.see(period.first, period.last);
             for range in matching.ranges().into_iter().chain([[OTHER; 2]]) {
                 let wanted = |id| id == OTHER || matching.has(id);
-                self.rows.sum_into(&mut usages, period, range, wanted, bound.rows)?;
+                self.rows.sum_into(&mut usages, period, range, detail, wanted, bound.rows)?;
             }
         }
         let mut text_bytes = 0;

@@ -132,7 +132,7 @@ impl Rows<'_> {
 
     fn halve(&mut self, period: &StoredPeriod) -> Result<u64, Error> {
         let mut usages = Usages::default();
-        self.sum_into(&mut usages, period, [OTHER, i64::MAX], |_| true, usize::MAX)?;
+        self.sum_into(&mut usages, period, [OTHER, i64::MAX], Detail::All, |_| true, usize::MAX)?;
         let ranked = usages.ranked();
         let lighter = &ranked[ranked.len() / 2..];
         for &statement in lighter {
@@ -150,7 +150,7 @@ impl Rows<'_> {
         for period in self.periods("true", [])? {
             self.each_usage(
                 &period,
-                [OTHER + 1, i64::MAX],
+                [OTHER, i64::MAX],
                 Detail::WithoutHistogram,
                 |_| true,
                 |statement, usage| {

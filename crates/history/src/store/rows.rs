@@ -126,7 +126,8 @@ impl<'a> Rows<'a> {
             let counters = &mut usage.sums.counters;
             (counters.calls, counters.rows) = (unsigned(row, 1)?, unsigned(row, 3)?);
             (counters.nanos, usage.moved) = (unsigned(row, 4)?, row.get(5)?);
-            if detail == Detail::Columns {
+            // A row without calls may have only idle time, which no column shows.
+            if detail == Detail::Columns && counters.calls > 0 {
                 usage.sums.errors.add(String::new().into(), unsigned(row, 2)?);
             } else {
                 let bytes =
@@ -182,23 +183,26 @@ impl<'a> Rows<'a> {
         Ok(query.query_row([id], statement)?)
     }
 
-    pub fn statement_id(
-        &self,
-        Statement { scope, fingerprint, text, truncated, version }: &Statement,
-    ) -> Result<i64, Error> {
-        let key = (fingerprint.to_string(), &*scope.upstream, &*scope.database, &*scope.user);
+    pub fn find_statement(&self, statement: &Statement) -> Result<Option<i64>, Error> {
+        let Statement { scope, fingerprint, .. } = statement;
         let sql = "SELECT id FROM statements WHERE (fingerprint, upstream, database, user) = (?, ?, ?, ?)";
-        if let Some(id) = self.number(sql, params![key.0, key.1, key.2, key.3])? {
+        self.number(sql, [&*fingerprint.to_string(), &scope.upstream, &scope.database, &scope.user])
+    }
+
+    /// It is added if need be.
+    pub fn statement_id(&self, statement: &Statement) -> Result<i64, Error> {
+        if let Some(id) = self.find_statement(statement)? {
             return Ok(id);
         }
+        let Statement { scope, fingerprint, text, truncated, version } = statement;
         let sql = "INSERT INTO statements VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)";
         self.run(
             sql,
             params![
-                key.0,
-                key.1,
-                key.2,
-                key.3,
+                fingerprint.to_string(),
+                &*scope.upstream,
+                &*scope.database,
+                &*scope.user,
                 truncated,
                 &**text,
                 u32::from(version.unwrap_or(self.version))

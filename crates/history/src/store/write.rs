@@ -169,6 +169,7 @@ impl Rows<'_> {
                     &mut sum,
                     part,
                     [OTHER, i64::MAX],
+                    Detail::All,
                     |_| true,
                     settings.span_bound().rows,
                 )?;
@@ -195,13 +196,14 @@ impl Rows<'_> {
         sum: &mut Usages<i64>,
         period: &StoredPeriod,
         statements: [i64; 2],
+        detail: Detail,
         wanted: impl Fn(i64) -> bool,
         max_rows: usize,
     ) -> Result<(), Error> {
         sum.causes.add(period.causes);
-        self.each_usage(period, statements, Detail::All, wanted, |statement, usage| {
+        self.each_usage(period, statements, detail, wanted, |statement, usage| {
             match statement {
-                OTHER => sum.other.merge_totals(usage),
+                OTHER => sum.other.merge_totals_and_callers(usage),
                 _ => sum.row(statement).merge(usage),
             }
             sum.limit_callers(&usage.sums);

@@ -1,6 +1,6 @@
 use pgtally_history::{Settings, Span};
 use pgtally_sql::Fingerprint;
-use pgtally_stats::internal::{Filter, Order};
+use pgtally_stats::internal::{Dimension, Filter, Order};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
@@ -116,6 +116,23 @@ fn filters_and_limits_leave_the_totals_whole() {
 }
 
 #[test]
+fn a_short_list_is_the_start_of_the_whole_one() {
+    let (mut world, mut random) = (World::new(), SmallRng::seed_from_u64(1));
+    for _ in 0..40 {
+        world.wait(7 * SECOND);
+        (0..200).for_each(|_| world.call(random.random_range(1..300), random.random_range(1..MS)));
+    }
+    let list = |is_by_plain_sums| {
+        let mut order = Order::default();
+        (order.limit, order.is_by_plain_sums) = (20, is_by_plain_sums);
+        let listing = world.history.list(world.last(HOUR), &Filter::default(), order, world.now);
+        (listing.matched, listing.totals, listing.snapshot.statements())
+    };
+    assert_eq!((list(true).0, list(true).2.len()), (299, 20));
+    assert_eq!(list(true), list(false));
+}
+
+#[test]
 fn samples_are_the_slowest_and_the_failed_calls_of_the_span() {
     let mut world = World::new();
     world.client.set_pid(Some(77));
@@ -153,6 +170,24 @@ fn memory_gives_up_light_statements_and_says_so_but_keeps_the_totals() {
     assert_eq!((recent.totals().calls, recent.statements()[0].calls), (4808, 8));
     let [cause] = recent.partial_causes()[..] else { panic!() };
     assert!(recent.other().calls > 0 && cause.contains("history.path"), "{cause}");
+}
+
+#[test]
+fn a_flood_leaves_the_sums_by_caller_complete() {
+    let mut world = World::new();
+    for number in 0..18_000 {
+        world.tags = [("route", ["/a", "/b", "/c"][number % 3])].into_iter().collect();
+        world.call(number as u64, MS);
+        if number % 1000 == 999 {
+            world.wait(SECOND);
+        }
+    }
+    world.wait(2 * MINUTE);
+    let mut span = world.snapshot(world.last(HOUR));
+    span.note_unlisted_callers();
+    let sums = span.callers(&Dimension::Tag("route".into()), &Filter::default(), 10).callers;
+    assert_eq!(sums.iter().map(|sum| sum.calls).collect::<Vec<_>>(), [6000; 3]);
+    assert!(span.other().calls > 0 && span.partial_causes().len() == 1);
 }
 
 #[test]

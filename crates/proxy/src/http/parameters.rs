@@ -83,6 +83,7 @@ impl Parameters {
             "sort" => {
                 let choices = || format!("one of {}", FIGURES.map(|(name, _)| name).join(", "));
                 order.figure = sort::figure(&value).ok_or_else(choices)?;
+                order.is_by_plain_sums = sort::PLAIN_SUMS.contains(&&*value);
             }
             "order" if value == "asc" || value == "desc" => order.ascending = value == "asc",
             "order" => return Err("asc or desc".to_owned()),

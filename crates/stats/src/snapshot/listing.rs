@@ -13,6 +13,8 @@ use crate::scope::Id;
 pub struct Order {
     /// It is given a statement's numbers only.
     pub figure: fn(&Statement) -> f64,
+    /// Whether `figure` needs only the calls, errors, rows and total time.
+    pub is_by_plain_sums: bool,
     pub ascending: bool,
     pub limit: usize,
 }
@@ -29,14 +31,15 @@ pub struct Listing {
 }
 
 /// The best entries so far, the worst of them on top. Ties go by time, and then by key.
-pub(crate) struct Top {
+pub struct Top {
     order: Order,
     kept: BinaryHeap<(i64, Reverse<u64>, Id)>,
 }
 
 impl Default for Order {
     fn default() -> Self {
-        Self { figure: |statement| statement.total_ms, ascending: false, limit: usize::MAX }
+        let figure = |statement: &Statement| statement.total_ms;
+        Self { figure, is_by_plain_sums: true, ascending: false, limit: usize::MAX }
     }
 }
 
