@@ -76,8 +76,9 @@ pub fn run(rig: &Rig, targets: &mut Targets) -> Result<String> {
     Ok(table.to_string())
 }
 
-/// The difference between two runs leaves out the login and the first call.
-const RUNS: [u32; 2] = [100, 2100];
+/// The difference between two runs leaves out the login and the first call. The long one must
+/// outweigh the work that is done once a second or once a period.
+const RUNS: [u32; 2] = [100, 10_100];
 
 struct Callgrind {
     proxy: Proxy,
