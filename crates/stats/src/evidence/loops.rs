@@ -15,6 +15,8 @@ const MAX_CALLERS: usize = 32;
 const MIN_REPEATS: u64 = 8;
 const LOOP_ONE_IN: u64 = 4;
 const TELLING_ROWS: u64 = 20;
+const TELLING_INFERRED_ROWS: u64 = 30;
+const TELLING_LOOPS: u64 = 3;
 
 /// By parent, by the statement that repeated, and by the hash of the label.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +32,8 @@ pub(crate) struct Loop {
     pub exact: u64,
     /// Whether it has begun right after the parent.
     pub is_adjacent: bool,
+    /// Whether it has begun soon after it, with no other list that could as well be its parent.
+    pub is_near: bool,
     /// Whether the number of rows has differed from loop to loop.
     has_varied: bool,
     pub repeats: u64,
@@ -98,7 +102,7 @@ impl Loops {
         }
         bodies.retain(|body| {
             let (id, first) = &body.statements[0];
-            first.head == Some(*id) && first.repeats >= MIN_REPEATS
+            first.head == Some(*id) && first.repeats >= MIN_REPEATS && first.points_at_its_parent()
         });
         bodies
     }
@@ -146,6 +150,19 @@ impl Loop {
         (self.nanos as f64 * (1.0 - self.loops as f64 / self.repeats.max(1) as f64)) as u64
     }
 
+    /// Among the many lists of a long request, one will match by chance. So a loop that is far
+    /// from its parent needs two more signs. An inferred request may be several, with more lists.
+    fn points_at_its_parent(&self) -> bool {
+        let telling_rows = if self.is_inferred { TELLING_INFERRED_ROWS } else { TELLING_ROWS };
+        let signs = [
+            self.exact > self.loops / 2,
+            self.has_varied,
+            self.loops >= TELLING_LOOPS,
+            self.rows >= self.loops.saturating_mul(telling_rows),
+        ];
+        self.is_near || signs.into_iter().filter(|&sign| sign).count() >= 2
+    }
+
     fn merge(&mut self, other: Loop) {
         add(&mut self.attempts, other.attempts);
         if other.loops == 0 {
@@ -158,6 +175,7 @@ impl Loop {
             return *self = Loop { attempts: self.attempts, ..other };
         }
         self.is_adjacent |= other.is_adjacent;
+        self.is_near |= other.is_near;
         self.has_varied |= other.has_varied || self.rows / self.loops != other.rows / other.loops;
         add(&mut self.loops, other.loops);
         add(&mut self.exact, other.exact);

@@ -23,6 +23,8 @@ const PATIENCE: u32 = 64;
 /// A loop follows its parent directly if no more statements than this come before it, or
 /// between two of its turns.
 const NEXT: usize = 2;
+/// A loop is near its parent if it is among this many statements that first follow it.
+const NEAR: usize = 6;
 /// In calls, from a list or its last preload that returned many rows.
 const MAX_PRELOAD_DISTANCE: u32 = 3;
 /// A watch is closed after this long without a call.
@@ -218,12 +220,21 @@ impl LoopWatch {
                     seen.is_adjacent = repeats.stride as usize <= claims.len() + NEXT
                         && parent.children.iter().take(NEXT).any(|c| c.id == repeats.id);
                     seen.exact = is_exact(repeats).into();
+                    seen.is_near = parent.children.iter().take(NEAR).any(|c| c.id == repeats.id)
+                        && (is_exact(repeats) || !self.has_list_between(index, repeats));
                     seen.set_caller(&parent.label, self.is_inferred, repeats.started);
                 }
                 _ => {}
             }
             loops.add((parent.named.0, repeats.id, parent.label.hash), seen);
         }
+    }
+
+    /// Whether another list, and not a preload, came between a parent and these repeats.
+    fn has_list_between(&self, index: usize, repeats: &Repeats) -> bool {
+        let named = self.parents[index].named.0;
+        let mut later = self.parents[index + 1..].iter();
+        later.any(|list| list.named.0 != named && list.finished <= repeats.started)
     }
 
     /// The nearest parent has the first claim, unless an earlier one fits better.
@@ -309,7 +320,9 @@ impl Parent {
 
 /// Whether a list of values comes first in its condition, or nearly so.
 fn looks_up_keys(text: &str) -> bool {
-    const NEAR: usize = 160;
+    const FIRST_BYTES: usize = 160;
     let condition = text.split_once(" WHERE ").map_or("", |(_, condition)| condition);
-    ["/*, ... */", "ANY($"].iter().any(|list| condition.find(list).is_some_and(|at| at < NEAR))
+    ["/*, ... */", "ANY($"]
+        .iter()
+        .any(|list| condition.find(list).is_some_and(|at| at < FIRST_BYTES))
 }

@@ -62,6 +62,20 @@ fn a_body_may_have_several_statements_and_its_own_transaction() {
 }
 
 #[test]
+fn a_short_loop_far_from_its_parent_must_match_more_than_once() {
+    let mut world = World::new();
+    let mut request = |rows| {
+        world.wait(SECOND);
+        world.run(&select(1).rows(rows));
+        (20..30).for_each(|number| world.run(&select(number)));
+        world.repeat(rows, &select(2));
+        loops(&world)
+    };
+    assert_eq!(request(12), []);
+    assert_eq!(request(15), [(1, vec![2])]);
+}
+
+#[test]
 fn nested_loops_are_both_found() {
     let mut world = World::new();
     world.run(&select(9).rows(10));
