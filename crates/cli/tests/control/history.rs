@@ -140,6 +140,10 @@ fn the_server_takes_each_explain_as_it_is() {
         "SELECT 1 AS \"date $1\" FROM pgbench_history WHERE mtime > now() - INTERVAL '1' DAY AND mtime < date '2026-01-01'",
         "(SELECT mtime AT TIME ZONE 'UTC' FROM pgbench_history WHERE mtime < timestamp with time zone '2026-01-01')",
         "UPDATE pgbench_tellers SET tbalance = tbalance + 0 WHERE tid = -1",
+        "SELECT tid FROM pgbench_history WHERE tid = ANY (ARRAY[1, 2]) AND mtime <> all(array[date '2026-01-01']) AND ARRAY[aid] && ARRAY[3, 4]",
+        "SELECT unnest(ARRAY['a', 'b']), bid = any(array[1, 2]::int[]) FROM pgbench_branches",
+        "SELECT date_trunc('day', mtime), coalesce(nullif(tid, 1), 2) AS \"a)\", count(*) FROM pgbench_history WHERE aid = any('{1}') AND mtime = any('{}') GROUP BY date_trunc('day', mtime), coalesce(nullif(tid, 1), 2)",
+        "SELECT DISTINCT to_char(mtime, 'YYYY') FROM pgbench_history ORDER BY to_char(mtime, 'YYYY')",
     ] {
         client.query(sql);
     }
