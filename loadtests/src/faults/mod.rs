@@ -17,7 +17,7 @@ use self::clients::Crowd;
 use self::injuries::wait;
 use crate::kind::Kind;
 use crate::pgtally::{Counts, Pgtally, unobserved_connections};
-use crate::procfs::{descriptors, resident_bytes};
+use crate::procfs::{anonymous_bytes, descriptors};
 use crate::report::{Report, Summary, Table, figure};
 
 pub fn run(pgtally: &Pgtally, duration: Duration, mut report: Report) -> Result<()> {
@@ -78,8 +78,9 @@ fn endure(pgtally: &Pgtally, driver: Kind, duration: Duration) -> Result<Vec<Str
     let postgres = Postgres::builder().try_start()?;
     postgres.sql(clients::SCHEMA);
     let config = Config::new(postgres.address()).io(driver.name());
-    // A small table, so that eviction runs from the first cycle on.
+    // A small table and a small history are soon full, so that any later growth is a leak.
     let config = config.set("stats", "max = 300\nsave = 'stats.pgtally'\nsave_interval = '5s'");
+    let config = config.set("history", "max_size = '1MiB'");
     let (proxy, crowd) = (&pgtally.start(driver, config.clone())?, &Crowd::default());
     let successors = proxy.successors();
     let descriptors_before = descriptors(proxy.pid())?;
@@ -141,7 +142,7 @@ impl Run<'_> {
         self.audit(0).context("across the restart")?;
         drop(stalled);
 
-        let megabytes = resident_bytes(self.proxy.pid())? as f64 / 1e6;
+        let megabytes = anonymous_bytes(self.proxy.pid())? as f64 / 1e6;
         self.memory.push(megabytes);
         let (driver, calls, open) =
             (self.driver.name(), self.audit.calls, descriptors(self.proxy.pid())?);
