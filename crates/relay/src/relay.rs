@@ -130,7 +130,12 @@ impl Relay {
         self.running().proxies.iter().map(copy).collect()
     }
 
-    /// Begins to accept on the sockets that an old process handed over.
+    /// New clients wait in the kernel's queue.
+    pub fn pause(&self) {
+        self.running().proxies.iter().for_each(|proxy| proxy.listener.pause());
+    }
+
+    /// Accepts again, or for the first time on the sockets that an old process handed over.
     pub fn resume(&self) {
         self.running().proxies.iter_mut().for_each(|proxy| proxy.listener.resume());
     }

@@ -159,6 +159,17 @@ fn a_new_process_takes_requests_as_soon_as_it_is_named() {
 }
 
 #[test]
+fn a_client_that_connects_right_after_an_upgrade_keeps_no_old_process_alive() {
+    let site = Installed::start(config());
+    for _ in 0..5 {
+        site.proxy.post("/api/v1/upgrade").success();
+        let mut client = site.connect();
+        eventually("the old process exits", || site.predecessors().is_empty());
+        client.query("SELECT 1").ok();
+    }
+}
+
+#[test]
 fn a_request_that_the_old_process_has_accepted_is_answered_truly() {
     let mut site = Installed::start(config());
     let requests =

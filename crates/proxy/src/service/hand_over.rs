@@ -136,7 +136,10 @@ async fn transfer(
         channel.send_bytes(&history)
     };
 
-    match new.answer(READY_TIMEOUT, &mut stop, send).await.and_then(|ready| new.go(ready)) {
+    let ready = new.answer(READY_TIMEOUT, &mut stop, send).await;
+    // Before anyone can learn of the new process: who connects after that must not land here.
+    relay.pause();
+    match ready.and_then(|ready| new.go(ready)) {
         Ok(to) => {
             control.has_handed_over.store(true, Ordering::Relaxed);
             control.predecessors.forget();
@@ -147,6 +150,7 @@ async fn transfer(
             Ok(HandedOver { to, channel: Arc::clone(&new.channel), backlog })
         }
         Err(error) => {
+            relay.resume();
             let registry = Arc::clone(&control.registry);
             let (history, clock) = (Arc::clone(&control.history), control.clock);
             let take_back = move || {
