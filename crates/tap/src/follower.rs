@@ -106,40 +106,30 @@ impl Follower {
     }
 
     pub fn configure(&mut self, settings: Settings) {
-        self.sessions.observer.configure(read_only(settings), observed(&mut self.reassembler));
+        self.sessions
+            .observer
+            .configure(read_only(settings), observed(&mut self.reassembler, self.missed_until));
     }
 
     pub fn activity(&mut self, now: u64) -> Vec<Activity> {
-        self.mark_stale();
-        self.sessions.observer.activity(observed(&mut self.reassembler), now)
+        self.sessions.observer.activity(observed(&mut self.reassembler, self.missed_until), now)
     }
 
     pub fn work(&mut self, now: u64) -> Vec<Work> {
-        self.mark_stale();
         let waits_unseen = |(last_seen, connection): (u64, &mut Connection)| {
             (self.missed_until..now.saturating_sub(SECOND)).contains(&last_seen)
                 && connection.observed.as_ref().is_some_and(|one| one.seems_to_wait())
         };
-        if self.reassembler.connections_last_seen().any(waits_unseen) {
+        if self.reassembler.connections().any(waits_unseen) {
             self.registry.mark_partial(UNSEEN_WAIT, now);
         }
-        self.sessions.observer.work(observed(&mut self.reassembler), now)
+        self.sessions.observer.work(observed(&mut self.reassembler, self.missed_until), now)
     }
 
     pub fn summaries(&mut self, now: u64) -> Vec<Summary> {
-        self.mark_stale();
-        let connections = observed(&mut self.reassembler).map(|connection| &*connection);
+        let connections =
+            observed(&mut self.reassembler, self.missed_until).map(|connection| &*connection);
         self.sessions.observer.summaries(connections, now)
-    }
-
-    /// The answer or the end of a connection that has been silent since a loss may be among the
-    /// lost packets. It would then seem to be busy for hours.
-    fn mark_stale(&mut self) {
-        for (last_seen, connection) in self.reassembler.connections_last_seen() {
-            if let Some(observed) = &mut connection.observed {
-                observed.set_stale(last_seen < self.missed_until);
-            }
-        }
     }
 }
 
@@ -149,10 +139,17 @@ fn read_only(mut settings: Settings) -> Settings {
     settings
 }
 
+/// Marks as stale those that have been silent since a loss. Their answer or their end may be among
+/// the lost packets, and they would then seem to be busy for hours.
 fn observed(
     reassembler: &mut Reassembler<Sessions>,
+    missed_until: u64,
 ) -> impl Iterator<Item = &mut pgtally_observe::Connection> {
-    reassembler.connections().filter_map(|connection| connection.observed.as_mut())
+    reassembler.connections().filter_map(move |(last_seen, connection)| {
+        let observed = connection.observed.as_mut()?;
+        observed.set_stale(last_seen < missed_until);
+        Some(observed)
+    })
 }
 
 impl Streams for Sessions {

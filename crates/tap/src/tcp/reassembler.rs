@@ -98,12 +98,8 @@ impl<S: Streams> Reassembler<S> {
         self.ledger.counts
     }
 
-    pub fn connections(&mut self) -> impl Iterator<Item = &mut S::Connection> {
-        self.flows.values_mut().filter_map(|flow| flow.connection())
-    }
-
     /// With the time of each one's last packet.
-    pub fn connections_last_seen(&mut self) -> impl Iterator<Item = (u64, &mut S::Connection)> {
+    pub fn connections(&mut self) -> impl Iterator<Item = (u64, &mut S::Connection)> {
         self.flows.values_mut().filter_map(|flow| Some((flow.last_seen(), flow.connection()?)))
     }
 
