@@ -48,11 +48,8 @@ struct Text {
 
 impl PileUp {
     pub fn add(&mut self, work: &[&Work], chain: &Chain) {
-        for Transaction { key, blocker, .. } in &mut self.blockers {
-            let is_it = |work: &&Work| {
-                (&work.client, work.pid, work.transaction_since) == (&key.0, key.1, key.2)
-            };
-            blocker.gone = !work.iter().any(is_it);
+        for known in &mut self.blockers {
+            known.blocker.gone = !work.iter().any(|work| known.is(work));
         }
         self.waiting = self.waiting.max(chain.waiting.len());
         for &(index, behind) in &chain.blockers {
@@ -115,8 +112,7 @@ impl PileUp {
     }
 
     fn add_blocker(&mut self, work: &Work, blocked_by: Option<i32>) {
-        let key = (work.client.clone(), work.pid, work.transaction_since);
-        let known = self.blockers.iter().position(|known| known.key == key);
+        let known = self.blockers.iter().position(|known| known.is(work));
         if known.is_none() && self.blockers.len() == MAX_BLOCKERS {
             // The one that began it stays.
             let gone = self.blockers.iter().rposition(|known| known.blocker.gone);
@@ -140,11 +136,19 @@ impl PileUp {
             more_statements: work.has_more_steps,
         };
         let statements = work.steps().map(|step| Text::new(work, step)).collect();
+        let key = (work.client.clone(), work.pid, work.transaction_since);
         let transaction = Transaction { key, blocker, statements };
         match known {
             Some(index) => self.blockers[index] = transaction,
             None => self.blockers.push(transaction),
         }
+    }
+}
+
+impl Transaction {
+    fn is(&self, work: &Work) -> bool {
+        let (client, pid, since) = &self.key;
+        (client, pid, since) == (&work.client, &work.pid, &work.transaction_since)
     }
 }
 
