@@ -115,12 +115,21 @@ fn a_clients_reset_reaches_a_server_that_is_not_reading() {
     }
 }
 
-#[test]
-fn a_backend_that_waits_for_a_lock_ends_with_its_client() {
+/// The connection holds advisory lock 1 until it is dropped.
+fn server_with_a_held_lock() -> (Postgres, Script) {
     let postgres = Postgres::start();
     let mut holder = Script::connect(postgres.port());
     holder.query("SELECT pg_advisory_lock(1)");
-    let waiting = || postgres.sql("SELECT count(*) FROM pg_locks WHERE NOT granted");
+    (postgres, holder)
+}
+
+fn waiting(postgres: &Postgres) -> String {
+    postgres.sql("SELECT count(*) FROM pg_locks WHERE NOT granted")
+}
+
+#[test]
+fn a_backend_that_waits_for_a_lock_ends_with_its_client() {
+    let (postgres, _holder) = server_with_a_held_lock();
     for driver in DRIVERS {
         let proxy = start(Config::new(postgres.address()).io(driver));
         let socket = TcpStream::connect(proxy.address()).unwrap();
@@ -129,18 +138,15 @@ fn a_backend_that_waits_for_a_lock_ends_with_its_client() {
         client.login(&Startup::new().parameter("client_connection_check_interval", "50")).ok();
         let queued = format!("SELECT '{}'", "x".repeat(300_000));
         client.send(Batch::new().query("SELECT pg_advisory_lock(1)").query(queued));
-        eventually("it waits", || waiting() == "1");
+        eventually("it waits", || waiting(&postgres) == "1");
         drop(client);
-        eventually("its backend has ended", || waiting() == "0");
+        eventually("its backend has ended", || waiting(&postgres) == "0");
     }
 }
 
 #[test]
 fn a_held_back_client_that_closes_its_unix_socket_takes_its_backend_along() {
-    let postgres = Postgres::start();
-    let mut holder = Script::connect(postgres.port());
-    holder.query("SELECT pg_advisory_lock(1)");
-    let waiting = || postgres.sql("SELECT count(*) FROM pg_locks WHERE NOT granted");
+    let (postgres, _holder) = server_with_a_held_lock();
     for driver in DRIVERS {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(".s.PGSQL.6433");
@@ -150,12 +156,12 @@ fn a_held_back_client_that_closes_its_unix_socket_takes_its_backend_along() {
         let mut client = Script::over(socket.try_clone().unwrap(), socket.try_clone().unwrap());
         client.login(&Startup::new().parameter("client_connection_check_interval", "50")).ok();
         client.send(Batch::new().query("SELECT pg_advisory_lock(1)"));
-        eventually("it waits", || waiting() == "1");
+        eventually("it waits", || waiting(&postgres) == "1");
         socket.set_write_timeout(Some(Duration::from_millis(200))).unwrap();
         let queued = Batch::new().query(format!("SELECT '{}'", "x".repeat(8000)));
         while socket.write_all(queued.as_ref()).is_ok() {}
         drop((client, socket));
-        eventually("its backend has ended", || waiting() == "0");
+        eventually("its backend has ended", || waiting(&postgres) == "0");
     }
 }
 
